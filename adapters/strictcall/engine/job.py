@@ -1,0 +1,54 @@
+"""What callers hand to the engine, and what comes back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from strictcall.engine.sampling import Sampling
+from strictcall.grammar.matcher import Matcher
+
+# "stuck" means that bans and biases left no token that the grammar allows.
+End = Literal["stop", "length", "stuck"]
+
+
+class Token(NamedTuple):
+    id: int
+    forced: bool = False
+    logprob: float | None = None
+    alternatives: Sequence[tuple[int, float]] = ()
+
+
+class Progress(NamedTuple):
+    """The work done for a job so far."""
+
+    cached_tokens: int = 0
+    forward_passes: int = 0
+    prompt_ms: float = 0.0
+    generation_ms: float = 0.0
+
+
+class Step(NamedTuple):
+    tokens: list[Token]
+    end: End | None
+    progress: Progress
+
+
+@dataclass(eq=False)
+class Job:
+    """One run of decoding. Rewinding is a new job that starts from the tokens `kept`."""
+
+    prompt: list[int]
+    max_tokens: int
+    sampling: Sampling
+    random: np.random.Generator
+    # Runs on the worker, so it must only hand the value over.
+    deliver: Callable[[Step | Exception], None]
+    # Already past `kept`.
+    matcher: Matcher | None = None
+    top_logprobs: int | None = None
+    kept: list[int] = field(default_factory=list)
+    # Beginnings of the output whose last token may not be sampled again.
+    refused: Sequence[list[int]] = ()
+    cancelled: bool = False

@@ -1,0 +1,1 @@
+"""The only code that calls llama.cpp. Arguments that would abort the process stop here."""

@@ -1,0 +1,195 @@
+"""A llama.cpp context: forward passes, logits and the cache of several sequences."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from strictcall.engine.native.library import bindings, native_errors, reason
+from strictcall.engine.native.weights import Weights
+from strictcall.engine.sampling import Logits
+from strictcall.engine.settings import DEFAULT_CONTEXT, Settings, available_cpus
+from strictcall.errors import GenerationError, InvalidRequestError, ModelLoadError
+
+_SEQUENCES = 16
+# Recurrent state is allocated up front for every sequence, and can be 100 MB each.
+_RECURRENT_SEQUENCES = 4
+_PARTIAL_STATE = 1
+_CACHE_TYPES = {0: "f32", 1: "f16", 2: "q4_0", 3: "q4_1", 6: "q5_0", 7: "q5_1", 8: "q8_0"} | {
+    20: "iq4_nl",
+    30: "bf16",
+}
+_PASSED_THROUGH = (
+    "rope_scaling_type pooling_type attention_type rope_freq_base rope_freq_scale yarn_ext_factor "
+    "yarn_attn_factor yarn_beta_fast yarn_beta_slow yarn_orig_ctx offload_kqv op_offload swa_full "
+    "no_perf type_k type_v"
+)
+
+
+class Span(NamedTuple):
+    """Consecutive tokens of one sequence in a forward pass."""
+
+    sequence: int
+    position: int
+    tokens: Sequence[int]
+    wants_logits: bool
+
+
+def context_size(weights: Weights, settings: Settings) -> int:
+    trained = weights.trained_context or DEFAULT_CONTEXT
+    if settings.n_ctx is None:
+        return min(DEFAULT_CONTEXT, trained)
+    return settings.n_ctx or trained
+
+
+def context_params(weights: Weights, settings: Settings) -> Any:
+    """llama.cpp's defaults, overridden by what the user set."""
+    params = bindings().llama_context_default_params()
+    for name in ("type_k", "type_v"):
+        if getattr(settings, name) not in (None, *_CACHE_TYPES):
+            raise InvalidRequestError(f"{name} must be one of {_CACHE_TYPES}.")
+    for name in _PASSED_THROUGH.split():
+        if (value := getattr(settings, name)) is not None:
+            setattr(params, name, value)
+    if settings.flash_attn is not None:
+        field = "flash_attn_type" if hasattr(type(params), "flash_attn_type") else "flash_attn"
+        setattr(params, field, settings.flash_attn)
+    params.n_ctx = context_size(weights, settings)
+    params.n_batch = min(settings.n_batch, params.n_ctx)
+    params.n_ubatch = min(settings.n_ubatch, params.n_batch)
+    params.n_threads = max(settings.n_threads or 0, 0) or available_cpus()
+    params.n_threads_batch = max(settings.n_threads_batch or 0, 0) or params.n_threads
+    params.kv_unified = True
+    return params
+
+
+def open_context(weights: Weights, settings: Settings, params: Any) -> Any:
+    llama = bindings()
+    with weights.pointer() as model, native_errors() as errors:
+        pointer = llama.llama_init_from_model(model, params)
+    if not pointer:
+        raise ModelLoadError(
+            f"No context of {params.n_ctx} tokens could be made for {weights.path} "
+            f"({reason(errors)}). If memory is short, lower n_ctx or n_gpu_layers."
+        )
+    if weights.lora:
+        if hasattr(llama, "llama_set_adapters_lora"):
+            adapters = (llama.llama_adapter_lora_p_ctypes * 1)(weights.lora)
+            scales = (ctypes.c_float * 1)(settings.lora_scale)
+            failed = llama.llama_set_adapters_lora(pointer, adapters, 1, scales)
+        else:
+            failed = llama.llama_set_adapter_lora(pointer, weights.lora, settings.lora_scale)
+        if failed:
+            llama.llama_free(pointer)
+            raise ModelLoadError("llama.cpp could not apply the LoRA adapter.")
+    return pointer
+
+
+class Context:
+    """Not thread-safe: one worker owns it."""
+
+    def __init__(self, weights: Weights, settings: Settings, vocabulary_size: int) -> None:
+        self._llama = llama = bindings()
+        params = context_params(weights, settings)
+        if weights.recurrent and params.n_ubatch < 2:
+            raise InvalidRequestError("A recurrent model needs n_batch and n_ubatch of 2 or more.")
+        default = _RECURRENT_SEQUENCES if weights.recurrent else _SEQUENCES
+        params.n_seq_max = min(settings.n_seq_max or default, params.n_ubatch)
+        self._pointer = open_context(weights, settings, params)
+        self._memory = llama.llama_get_memory(self._pointer)
+        self.size: int = params.n_ctx
+        self.sequences: int = params.n_seq_max
+        self.batch_size: int = llama.llama_n_batch(self._pointer)
+        self._batch = llama.llama_batch_init(self.batch_size, 0, 1)
+        self._vocabulary_size = vocabulary_size
+        self._window = weights.window
+        self._recurrent = weights.recurrent
+        self.needs_checkpoints = (self._recurrent or self._window > 0) and hasattr(
+            llama, "llama_state_seq_get_data_ext"
+        )
+        self._rows: dict[int, int] = {}
+
+    def decode(self, spans: Sequence[Span]) -> bool:
+        """Runs one forward pass. False means that the cache is full and nothing changed."""
+        if not 0 < sum(len(span.tokens) for span in spans) <= self.batch_size:
+            raise GenerationError(f"A forward pass takes 1 to {self.batch_size} tokens.")
+        batch, row = self._batch, 0
+        tokens, positions, wanted = batch.token, batch.pos, batch.logits
+        counts, sequences = batch.n_seq_id, batch.seq_id
+        self._rows = {}
+        for span in spans:
+            for position, token in enumerate(span.tokens, span.position):
+                tokens[row], positions[row], wanted[row] = token, position, False
+                counts[row], sequences[row][0] = 1, span.sequence
+                row += 1
+            if span.wants_logits:
+                wanted[row - 1] = True
+                self._rows[span.sequence] = row - 1
+        batch.n_tokens = row
+        with native_errors() as errors:
+            status = self._llama.llama_decode(self._pointer, batch)
+        if status:
+            self._rows = {}
+        if status not in (0, 1):
+            raise GenerationError(f"The forward pass failed with code {status} ({reason(errors)}).")
+        return not status
+
+    def logits(self, sequence: int) -> Logits:
+        """A view of the last pass's logits, valid until the next one."""
+        row = self._rows.get(sequence)
+        pointer = None if row is None else self._llama.llama_get_logits_ith(self._pointer, row)
+        if not pointer:
+            raise GenerationError("The last forward pass has no logits for this sequence.")
+        view = (ctypes.c_float * self._vocabulary_size).from_address(
+            ctypes.addressof(pointer.contents)
+        )
+        return np.frombuffer(memoryview(view), dtype=np.float32)
+
+    def clear(self, sequence: int) -> None:
+        self._llama.llama_memory_seq_rm(self._memory, self._checked(sequence), -1, -1)
+
+    def copy(self, source: int, target: int) -> None:
+        """Shares a whole sequence: a ranged copy of recurrent state is silently wrong."""
+        self.clear(target)
+        self._llama.llama_memory_seq_cp(self._memory, self._checked(source), target, -1, -1)
+
+    def can_trim(self, sequence: int, length: int) -> bool:
+        """Whether cutting a longer sequence to `length` leaves all that the next token needs."""
+        if self._recurrent:
+            return False
+        # Cells outside a sliding window are recycled, and seq_rm does not notice.
+        first = self._llama.llama_memory_seq_pos_min(self._memory, self._checked(sequence))
+        return bool(0 <= first <= (max(0, length - self._window) if self._window else 0))
+
+    def trim(self, sequence: int, length: int) -> bool:
+        return bool(
+            self._llama.llama_memory_seq_rm(self._memory, self._checked(sequence), length, -1)
+        )
+
+    def save(self, sequence: int) -> bytes:
+        """The state that trimming cannot bring back: recurrent state and the sliding window."""
+        llama, sequence = self._llama, self._checked(sequence)
+        size = llama.llama_state_seq_get_size_ext(self._pointer, sequence, _PARTIAL_STATE)
+        buffer = (ctypes.c_uint8 * size)()
+        size = llama.llama_state_seq_get_data_ext(
+            self._pointer, buffer, size, sequence, _PARTIAL_STATE
+        )
+        return ctypes.string_at(buffer, size)
+
+    def restore(self, sequence: int, state: bytes) -> bool:
+        buffer = ctypes.cast(ctypes.c_char_p(state), ctypes.POINTER(ctypes.c_uint8))
+        return bool(
+            self._llama.llama_state_seq_set_data_ext(
+                self._pointer, buffer, len(state), self._checked(sequence), _PARTIAL_STATE
+            )
+        )
+
+    def close(self) -> None:
+        self._llama.llama_batch_free(self._batch)
+        self._llama.llama_free(self._pointer)
+
+    def _checked(self, sequence: int) -> int:
+        if not 0 <= sequence < self.sequences:
+            raise GenerationError(f"Sequence {sequence} is outside 0 to {self.sequences - 1}.")
+        return sequence

@@ -1,0 +1,168 @@
+"""A GGUF's weights and metadata, loaded by us or borrowed from a `llama_cpp.Llama`."""
+
+import contextlib
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from strictcall.engine.native.library import bindings, claim_process, native_errors, reason
+from strictcall.engine.settings import Settings
+from strictcall.errors import InvalidRequestError, ModelClosedError, ModelLoadError
+
+_ALL_LAYERS = 2**31 - 1
+
+
+class Weights:
+    def __init__(self, path: Path, pointer: Any, lora: Any, *, owned: bool) -> None:
+        llama = bindings()
+        self.path = path
+        self.lora = lora
+        self._pointer = pointer
+        self._owned = owned
+        self._users = 0
+        self._idle = threading.Condition()
+        self.metadata = _metadata(pointer)
+        self.trained_context: int = llama.llama_model_n_ctx_train(pointer)
+        self.window: int = llama.llama_model_n_swa(pointer)
+        self.recurrent: bool = llama.llama_model_is_recurrent(pointer) or self._is_hybrid()
+
+    @classmethod
+    def load(cls, path: Path, settings: Settings, gpu_layers: int) -> "Weights":
+        claim_process()
+        llama = bindings()
+        if settings.numa:
+            llama.llama_numa_init(int(settings.numa))
+        params = _model_params(settings, gpu_layers)
+        with native_errors() as errors:
+            pointer = llama.llama_model_load_from_file(os.fsencode(path), params)
+            if not pointer:
+                raise ModelLoadError(f"{path} {_fault(path, errors)} ({reason(errors)}).")
+            lora = None
+            if settings.lora_path:
+                lora = llama.llama_adapter_lora_init(pointer, os.fsencode(settings.lora_path))
+                if not lora:
+                    llama.llama_model_free(pointer)
+                    raise ModelLoadError(
+                        f"The LoRA adapter {settings.lora_path} did not load ({reason(errors)})."
+                    )
+        return cls(path, pointer, lora, owned=True)
+
+    @classmethod
+    def borrow(cls, llama: Any, on_close: Callable[[], None]) -> "Weights":
+        """Uses the weights of a `Llama`. `on_close` runs before its `close()` frees them."""
+        claim_process()
+        if llama.model is None:
+            raise ModelClosedError("This llama_cpp.Llama has been closed.")
+        llama._stack.callback(on_close)
+        return cls(Path(llama.model_path), llama.model, llama._lora_adapter, owned=False)
+
+    @contextlib.contextmanager
+    def pointer(self) -> Iterator[Any]:
+        """The native model, which `close` does not free until the block ends."""
+        with self._idle:
+            pointer = self._pointer
+            if pointer is None:
+                raise ModelClosedError("The model has been closed.")
+            self._users += 1
+        try:
+            yield pointer
+        finally:
+            with self._idle:
+                self._users -= 1
+                self._idle.notify_all()
+
+    def close(self) -> None:
+        with self._idle:
+            pointer, self._pointer = self._pointer, None
+            self._idle.wait_for(lambda: not self._users)
+        if pointer is not None and self._owned:
+            if self.lora:
+                bindings().llama_adapter_lora_free(self.lora)
+            bindings().llama_model_free(pointer)
+
+    def _is_hybrid(self) -> bool:
+        if probe := getattr(bindings(), "llama_model_is_hybrid", None):
+            return bool(probe(self._pointer))
+        return any(".ssm." in key or ".shortconv." in key for key in self.metadata)
+
+
+def is_llama(value: object) -> bool:
+    return not isinstance(value, str | os.PathLike) and isinstance(value, bindings().Llama)
+
+
+def _fault(path: Path, errors: list[str]) -> str:
+    try:
+        with path.open("rb") as file:
+            magic = file.read(4)
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+    said = " ".join(errors)
+    if magic != b"GGUF":
+        return "is not a GGUF file"
+    if "file bounds" in said or "end of file" in said:
+        return "is cut short; download it again"
+    if "alloc" in said:
+        return "does not fit in memory"
+    if "unknown model architecture" in said or "unknown pre-tokenizer" in said:
+        return "needs a newer llama-cpp-python"
+    if "failed to read" in said:
+        return "is cut short or corrupt in its header; download it again"
+    return "is corrupt, or cannot be loaded with these settings"
+
+
+def _model_params(settings: Settings, gpu_layers: int) -> Any:
+    llama = bindings()
+    params = llama.llama_model_default_params()
+    params.n_gpu_layers = _ALL_LAYERS if gpu_layers < 0 else gpu_layers
+    params.vocab_only = settings.vocab_only
+    for name in ("split_mode", "main_gpu"):
+        if (value := getattr(settings, name)) is not None:
+            setattr(params, name, value)
+    if settings.tensor_split:
+        devices = llama.llama_max_devices()
+        if len(settings.tensor_split) > devices:
+            raise InvalidRequestError(f"tensor_split takes at most {devices} shares.")
+        params.tensor_split = (ctypes.c_float * devices)(*settings.tensor_split)
+    if hasattr(type(params), "load_mode"):
+        flags = ["MMAP"] * settings.use_mmap + ["MLOCK"] * settings.use_mlock
+        params.load_mode = getattr(llama, "LLAMA_LOAD_MODE_" + ("_".join(flags) or "NONE"))
+    else:
+        params.use_mmap, params.use_mlock = settings.use_mmap, settings.use_mlock
+    if settings.kv_overrides:
+        params.kv_overrides = _overrides(settings.kv_overrides)
+    return params
+
+
+def _overrides(values: Mapping[str, bool | int | float | str]) -> Any:
+    llama = bindings()
+    kinds = {bool: "bool", int: "i64", float: "f64", str: "str"}
+    # The array ends with an entry whose key is empty.
+    entries = (llama.llama_model_kv_override * (len(values) + 1))()
+    for entry, (key, value) in zip(entries, values.items(), strict=False):
+        if not key or max(len(key.encode()), len(str(value).encode())) > 127:
+            raise InvalidRequestError(f"kv_overrides[{key!r}]: keys and values take 1-127 bytes.")
+        kind = type(value)
+        entry.key = key.encode()
+        entry.tag = getattr(llama, f"LLAMA_KV_OVERRIDE_TYPE_{kind.__name__.upper()}")
+        native = value.encode() if isinstance(value, str) else value
+        setattr(entry.value, f"val_{kinds[kind]}", native)
+    return entries
+
+
+def _metadata(pointer: Any) -> dict[str, str]:
+    llama = bindings()
+
+    def read(function: Any, index: int) -> str:
+        buffer = ctypes.create_string_buffer(function(pointer, index, None, 0) + 1)
+        function(pointer, index, buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
+
+    return {
+        read(llama.llama_model_meta_key_by_index, index): read(
+            llama.llama_model_meta_val_str_by_index, index
+        )
+        for index in range(llama.llama_model_meta_count(pointer))
+    }

@@ -1,0 +1,63 @@
+"""Every error that strictcall raises."""
+
+from typing import Any
+
+
+class StrictCallError(Exception):
+    """The base of all strictcall errors."""
+
+
+class InvalidRequestError(StrictCallError, ValueError):
+    """An argument is wrong. Nothing was generated and the model stays usable."""
+
+
+class SchemaError(InvalidRequestError):
+    """A schema is malformed, unsatisfiable or past a limit."""
+
+
+class GrammarError(InvalidRequestError):
+    """A regex or grammar does not compile, or the chosen backend cannot run it."""
+
+
+class TemplateError(InvalidRequestError):
+    """The chat template is missing, is broken or refuses the conversation."""
+
+
+class ContextOverflowError(InvalidRequestError):
+    """The prompt leaves no room for a reply in the context."""
+
+
+class ModelLoadError(StrictCallError):
+    """The model cannot be loaded."""
+
+
+class ModelNotFoundError(ModelLoadError, FileNotFoundError):
+    """The model file does not exist."""
+
+
+class ModelClosedError(StrictCallError, RuntimeError):
+    """The model was closed, or belongs to the process that this one was forked from."""
+
+
+class GenerationError(StrictCallError, RuntimeError):
+    """A request failed after it had started. `partial` holds the reply so far, if there is one."""
+
+    def __init__(self, message: str, partial: Any = None) -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+class TruncatedError(GenerationError):
+    """A tool call or typed result was cut off by `max_tokens` or the end of the context."""
+
+
+class InvalidResultError(GenerationError):
+    """The model found no value that passes validation."""
+
+
+class RequestTimeoutError(GenerationError):
+    """The request ran past its `timeout`."""
+
+
+class ArgumentWarning(UserWarning):
+    """An argument of a class that strictcall replaces has no effect here."""

@@ -1,0 +1,51 @@
+"""Writes rules in llguidance's dialect of Lark."""
+
+import json
+import re
+from typing import assert_never
+
+from strictcall.grammar.rules import Concat, Either, JsonValue, Pattern, Repeat, Rule, Text
+
+
+def to_lark(start: Rule) -> str:
+    definitions: list[str] = []
+    names: dict[Rule, str] = {}
+
+    def reference(rule: Rule) -> str:
+        if rule not in names:
+            names[rule] = f"r{len(names)}"
+            definitions.append(f"{names[rule]}: {body(rule)}")
+        return names[rule]
+
+    def body(rule: Rule) -> str:
+        match rule:
+            case Text():
+                # The lexer is greedy and never backs up, so overlapping literals would clash.
+                return " ".join(json.dumps(char, ensure_ascii=False) for char in rule.text) or '""'
+            case Pattern() if rule.without:
+                name = names[rule].upper()
+                banned = " | ".join(json.dumps(text, ensure_ascii=False) for text in rule.without)
+                definitions.append(
+                    f"{name}: {regex_literal(rule.regex)} & ~(/(?s:.*)/ ({banned}) /(?s:.*)/)"
+                )
+                return name
+            case Pattern():
+                return regex_literal(rule.regex)
+            case Concat():
+                return " ".join(map(reference, rule.parts)) or '""'
+            case Either():
+                return " | ".join(map(reference, rule.options))
+            case Repeat():
+                most = "" if rule.most is None else rule.most
+                return f"{reference(rule.rule)}{{{rule.least},{most}}}"
+            case JsonValue():
+                return f"%json {json.dumps(rule.schema)}"
+        assert_never(rule)
+
+    return "\n".join([f"start: {reference(start)}", *definitions])
+
+
+def regex_literal(regex: str) -> str:
+    escapes = {"/": r"\/", "\n": r"\n", "\r": r"\r", "\\\n": r"\n", "\\\r": r"\r"}
+    escaped = re.sub(r"(?s)\\.|[/\n\r]", lambda found: escapes.get(found[0], found[0]), regex)
+    return f"/{escaped}/" if regex else '""'

@@ -1,0 +1,90 @@
+"""Runs rules on llguidance, which takes anything context-free and compiles in milliseconds."""
+
+from collections.abc import Sequence
+
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
+
+from strictcall.errors import GenerationError, GrammarError
+from strictcall.grammar.lark import to_lark
+from strictcall.grammar.matcher import Mask, unpack_mask
+from strictcall.grammar.rules import Rule
+from strictcall.grammar.vocabulary import Vocabulary
+
+_SPECIAL = b"\xff"
+
+
+class _TokenizerView:
+    """The vocabulary in the shape that llguidance reads."""
+
+    bos_token_id = None
+
+    def __init__(self, vocabulary: Vocabulary, markers: frozenset[int]) -> None:
+        self._vocabulary = vocabulary
+        self._markers = markers
+        self.eos_token_id = min(vocabulary.ends)
+        hidden = vocabulary.control - markers
+        self.tokens = [
+            _SPECIAL + piece if token in hidden else piece
+            for token, piece in enumerate(vocabulary.pieces)
+        ]
+
+    def __call__(self, data: bytes) -> list[int]:
+        return self._vocabulary.encode_exactly(data, self._markers)
+
+
+class LLGuidance:
+    """llguidance's view of one vocabulary, in which the tokens `markers` count as text."""
+
+    def __init__(self, vocabulary: Vocabulary, markers: frozenset[int]) -> None:
+        view = TokenizerWrapper(_TokenizerView(vocabulary, markers))
+        self._tokenizer = LLTokenizer(view, eos_token=sorted(vocabulary.ends))
+        self._vocabulary = vocabulary
+
+    def compile(self, rule: Rule) -> "LLGuidanceMatcher":
+        limits = LLParserLimits(verbose_errors=False)
+        matcher = LLMatcher(self._tokenizer, to_lark(rule), log_level=0, limits=limits)
+        if matcher.is_error():
+            raise GrammarError(f"The grammar does not compile: {matcher.get_error():.500}")
+        return LLGuidanceMatcher(matcher, self._vocabulary)
+
+
+class LLGuidanceMatcher:
+    def __init__(self, matcher: LLMatcher, vocabulary: Vocabulary) -> None:
+        self._matcher = matcher
+        self._vocabulary = vocabulary
+
+    def allows(self, token: int) -> bool:
+        if token in self._vocabulary.ends:
+            return self.complete()
+        # An empty token would be accepted anywhere, for ever.
+        allowed = bool(self._vocabulary.pieces[token]) and self._matcher.validate_tokens([token])
+        self._check()
+        return bool(allowed)
+
+    def mask(self) -> Mask:
+        bits = self._matcher.compute_bitmask()
+        self._check()
+        return unpack_mask(bits, len(self._vocabulary.pieces))
+
+    def forced(self) -> list[int]:
+        tokens = self._matcher.compute_ff_tokens()
+        self._check()
+        return tokens
+
+    def advance(self, tokens: Sequence[int]) -> None:
+        self._matcher.consume_tokens(list(tokens))
+        self._check()
+
+    def complete(self) -> bool:
+        return self._matcher.is_accepting()
+
+    def finished(self) -> bool:
+        return self._matcher.is_stopped() and self.complete()
+
+    def copy(self) -> "LLGuidanceMatcher":
+        return LLGuidanceMatcher(self._matcher.deep_copy(), self._vocabulary)
+
+    def _check(self) -> None:
+        # llguidance never raises: it enters an error state that looks like the end.
+        if self._matcher.is_error():
+            raise GenerationError(f"The grammar failed: {self._matcher.get_error():.500}")
