@@ -1,0 +1,53 @@
+"""Schema-valid tool calls and typed results from local llama.cpp models.
+
+Only the names in `__all__` are public. Submodules are private and may change in any release.
+"""
+
+import logging
+
+from strictcall.chat.dialect import Dialect
+from strictcall.errors import (
+    ArgumentWarning,
+    ContextOverflowError,
+    GenerationError,
+    GrammarError,
+    InvalidRequestError,
+    InvalidResultError,
+    ModelClosedError,
+    ModelLoadError,
+    ModelNotFoundError,
+    RequestTimeoutError,
+    SchemaError,
+    StrictCallError,
+    TemplateError,
+    TruncatedError,
+)
+from strictcall.generator import Generator
+from strictcall.grammar.types import JsonSchema
+from strictcall.model import Model
+from strictcall.starter import starter_model
+
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentWarning",
+    "ContextOverflowError",
+    "Dialect",
+    "GenerationError",
+    "Generator",
+    "GrammarError",
+    "InvalidRequestError",
+    "InvalidResultError",
+    "JsonSchema",
+    "Model",
+    "ModelClosedError",
+    "ModelLoadError",
+    "ModelNotFoundError",
+    "RequestTimeoutError",
+    "SchemaError",
+    "StrictCallError",
+    "TemplateError",
+    "TruncatedError",
+    "starter_model",
+]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,0 +1,1 @@
+"""How a conversation becomes a prompt and a grammar, and how the model's text becomes events."""

@@ -1,0 +1,53 @@
+"""Describes a schema to a model as a short list, which small models read better than JSON."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+_NOT_SHOWN = "$defs $id $schema definitions description properties required title type".split()
+
+
+def describe_fields(schema: dict[str, Any]) -> str:
+    """One line per property, then one block per definition."""
+    lines = list(_fields(schema))
+    if "properties" not in schema and (summary := _summary(schema)) != "object":
+        lines.insert(0, summary)
+    for name, definition in {**schema.get("definitions", {}), **schema.get("$defs", {})}.items():
+        lines += _entry(f"where {name} is", definition)
+    return "\n".join(lines)
+
+
+def _fields(schema: Any) -> Iterator[str]:
+    if not isinstance(schema, dict):
+        return
+    required = schema.get("required")
+    for name, field in schema.get("properties", {}).items():
+        optional = not isinstance(required, list) or name not in required
+        yield from _entry(name, field, optional)
+    for inner in (schema.get("items"), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        yield from _fields(inner)
+
+
+def _entry(name: str, schema: Any, optional: bool = False) -> Iterator[str]:
+    description = schema.get("description") if isinstance(schema, dict) else None
+    kind = _summary(schema) + (", optional" if optional else "")
+    yield f"{name} ({kind})" + (f": {description}" if description else "")
+    yield from (f"  {line}" for line in _fields(schema))
+
+
+def _summary(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "any" if schema else "never"
+    rest = {key: value for key, value in schema.items() if key not in _NOT_SHOWN}
+    kind = schema.get("type", "object" if "properties" in schema else "any")
+    kind = " or ".join(kind) if isinstance(kind, list) else kind
+    if isinstance(rest.get("$ref"), str):
+        kind = rest.pop("$ref").rpartition("/")[2]
+    elif branches := rest.pop("anyOf", None) or rest.pop("oneOf", None):
+        kind = " or ".join(map(_summary, branches))
+    elif isinstance(rest.get("items"), dict):
+        kind = f"array of {_summary(rest.pop('items'))}"
+    if rest.get("additionalProperties") is False:
+        del rest["additionalProperties"]
+    notes = (f"{key} {json.dumps(value, ensure_ascii=False)}" for key, value in rest.items())
+    return ", ".join([kind, *notes])

@@ -1,0 +1,110 @@
+"""Compile an output type once, then call it often."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections import abc
+from typing import Any
+
+from strictcall.errors import InvalidRequestError
+from strictcall.grammar.compiler import Backend
+from strictcall.grammar.matcher import Matcher
+from strictcall.grammar.types import as_output
+from strictcall.messages import Event, Reply, TextDelta
+from strictcall.model import Messages, Model, check_backend
+from strictcall.openai.history import parse_messages
+from strictcall.turn import waiting
+from strictcall.turn.turn import Turn
+
+Prompt = str | Messages
+
+
+class Generator:
+    """Generates values of one output type. A prompt is one user turn or a list of messages."""
+
+    def __init__(self, model: Model, output_type: Any = None, backend: Backend = "auto") -> None:
+        self._model = model
+        self._output = as_output(output_type)
+        self._backend = model._backend if check_backend(backend) == "auto" else backend
+        self._matcher()
+
+    def __call__(self, prompt: Prompt, **options: Any) -> Any:
+        turn = self._turn(prompt, options)
+        return self._value(turn, waiting.reply(turn))
+
+    def stream(self, prompt: Prompt, **options: Any) -> abc.Generator[str]:
+        """The text of the value as it is written. It raises at the end if that is not valid."""
+        turn = self._turn(prompt, options)
+
+        def texts() -> abc.Generator[str]:
+            with contextlib.closing(waiting.events(turn)) as events:
+                for event in events:
+                    if text := self._text(turn, event):
+                        yield text
+
+        return texts()
+
+    def batch(self, prompts: abc.Iterable[Prompt], **options: Any) -> list[Any]:
+        """One value per prompt, in order. The prompts share forward passes."""
+        turns = [self._turn(prompt, options) for prompt in _many(prompts)]
+        return list(map(self._value, turns, waiting.replies(turns)))
+
+    async def acall(self, prompt: Prompt, **options: Any) -> Any:
+        turn = await asyncio.to_thread(self._turn, prompt, options)
+        return self._value(turn, await waiting.async_reply(turn))
+
+    async def astream(self, prompt: Prompt, **options: Any) -> abc.AsyncGenerator[str]:
+        turn = await asyncio.to_thread(self._turn, prompt, options)
+        async with contextlib.aclosing(waiting.async_events(turn)) as events:
+            async for event in events:
+                if text := self._text(turn, event):
+                    yield text
+
+    async def abatch(self, prompts: abc.Iterable[Prompt], **options: Any) -> list[Any]:
+        return await waiting.gather(self.acall(prompt, **options) for prompt in _many(prompts))
+
+    def allows(self, text: str) -> bool:
+        """Whether the grammar alone admits this whole text."""
+        matcher = self._matcher()
+        if matcher is None:
+            return True
+        vocabulary, data = self._model._engine.vocabulary, text.encode(errors="surrogatepass")
+        tokens = vocabulary.encode_exactly(data)
+        for token in tokens:
+            if not matcher.allows(token):
+                return False
+            matcher.advance([token])
+        spelled = sum(len(vocabulary.pieces[token]) for token in tokens)
+        return spelled == len(data) and matcher.complete()
+
+    def _matcher(self) -> Matcher | None:
+        self._model._check_open()
+        compiler, output = self._model._engine.compiler, self._output
+        return compiler.matcher(output.key, output.rule, self._backend) if output else None
+
+    def _turn(self, prompt: Prompt, options: dict[str, Any]) -> Turn:
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        request = self._model._request(parse_messages(messages), options)
+        if request.tools or request.output:
+            raise InvalidRequestError(
+                "A Generator's output type is fixed. Use create_chat_completion for tools."
+            )
+        return self._model._turn(dataclasses.replace(request, output=self._output), self._backend)
+
+    def _value(self, turn: Turn, reply: Reply) -> Any:
+        if self._output is None:
+            return reply.text
+        if reply.finish_reason == "length":
+            raise turn.truncated()
+        return reply.value
+
+    def _text(self, turn: Turn, event: Event) -> str:
+        if isinstance(event, Reply):
+            self._value(turn, event)
+        return event.text if isinstance(event, TextDelta) else ""
+
+
+def _many(prompts: abc.Iterable[Prompt]) -> abc.Iterable[Prompt]:
+    if isinstance(prompts, str):
+        raise InvalidRequestError("A batch takes a list of prompts, not one string.")
+    return prompts

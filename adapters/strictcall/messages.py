@@ -1,0 +1,171 @@
+"""What goes in and comes out: a `Request`, a stream of `Event`s, and the `Reply` that ends it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from strictcall.engine.sampling import Sampling
+from strictcall.grammar.schema import Schema
+from strictcall.grammar.types import Output
+
+Role = Literal["system", "user", "assistant", "tool"]
+FinishReason = Literal["stop", "length", "tool_calls"]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    # A JSON object.
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    name: str | None = None
+    reasoning: str = ""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: Schema
+    # Set for structured output that travels as a tool: its keys keep their declared order.
+    ordered: bool = False
+
+
+class Options(Sampling):
+    """The settings of one request."""
+
+    max_tokens: Annotated[int, Field(gt=0)] | None = None
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    logprobs: bool = False
+    top_logprobs: Annotated[int, Field(ge=0, le=100)] = 0
+    timeout: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    # "report" gives finish_reason="length" for a cut-off call or typed result, as OpenAI does.
+    on_length: Literal["raise", "report"] = "raise"
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _one_stop(cls, value: object) -> object:
+        return (value,) if isinstance(value, str) else value
+
+    @field_validator("max_tokens", mode="before")
+    @classmethod
+    def _no_limit(cls, value: object) -> object:
+        # llama-cpp-python's spelling of "until the context is full".
+        return None if value == -1 else value
+
+
+@dataclass(frozen=True)
+class Request:
+    # A conversation, or raw text to continue without the chat template.
+    prompt: tuple[Message, ...] | str
+    options: Options = field(default_factory=Options)
+    tools: tuple[Tool, ...] = ()
+    # A tool means exactly one call to it.
+    tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
+    parallel_calls: bool = True
+    output: Output | None = None
+
+    @property
+    def callable_tools(self) -> tuple[Tool, ...]:
+        if isinstance(self.tool_choice, Tool):
+            return (self.tool_choice,)
+        return () if self.tool_choice == "none" else self.tools
+
+    @property
+    def must_call(self) -> bool:
+        return self.tool_choice not in ("auto", "none")
+
+    @property
+    def single_call(self) -> bool:
+        return isinstance(self.tool_choice, Tool) or not self.parallel_calls
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+@dataclass(frozen=True)
+class Timings:
+    forward_passes: int
+    forced_tokens: int
+    prompt_ms: float
+    generation_ms: float
+
+
+@dataclass(frozen=True)
+class Logprob:
+    piece: bytes
+    logprob: float
+    alternatives: tuple["Logprob", ...] = ()
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class ReasoningDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class CallStart:
+    index: int
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class ArgumentsDelta:
+    """The next part of a call's arguments, as JSON text whatever syntax the model writes."""
+
+    index: int
+    text: str
+
+
+@dataclass(frozen=True)
+class CallEnd:
+    """The call is whole. Once it leaves the turn, it has also been validated."""
+
+    index: int
+    call: ToolCall
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The last event of a stream, and the sum of those before it."""
+
+    text: str
+    reasoning: str
+    # Whole, valid calls only.
+    tool_calls: tuple[ToolCall, ...]
+    finish_reason: FinishReason
+    usage: Usage
+    timings: Timings
+    # What the model wrote, markers included.
+    raw_text: str
+    logprobs: tuple[Logprob, ...] | None = None
+    # The validated value, if the request had an output type and the reply is a whole answer.
+    value: Any = None
+
+
+Delta = TextDelta | ReasoningDelta | CallStart | ArgumentsDelta | CallEnd
+Event = Delta | Logprob | Reply

@@ -1,0 +1,86 @@
+"""Reads tools and `tool_choice`."""
+
+import inspect
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from strictcall.errors import InvalidRequestError, SchemaError
+from strictcall.grammar.schema import Schema, function_schema, schema_of
+from strictcall.messages import Tool
+
+MAX_TOOLS = 1024
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
+
+
+def parse_tools(tools: Any) -> tuple[Tool, ...]:
+    if isinstance(tools, str) or not isinstance(tools, Sequence):
+        raise InvalidRequestError("tools must be a list.")
+    if len(tools) > MAX_TOOLS:
+        raise InvalidRequestError(f"{len(tools)} tools were given; the limit is {MAX_TOOLS}.")
+    parsed = tuple(map(parse_tool, tools))
+    for name, count in Counter(tool.name for tool in parsed).items():
+        if count > 1:
+            raise InvalidRequestError(f"{count} tools are named {name!r}; names must differ.")
+    return parsed
+
+
+def parse_tool(tool: Any) -> Tool:
+    """Takes OpenAI's, Anthropic's and MCP's dicts, a titled schema, a class or a function."""
+    if isinstance(tool, Tool):
+        return tool
+    if inspect.isroutine(tool):
+        return make_tool(tool.__name__, inspect.getdoc(tool), tool)
+    if isinstance(tool, type):
+        return make_tool(tool.__name__, None, tool, ordered=True)
+    function = tool.get("function", tool) if isinstance(tool, Mapping) else None
+    if not isinstance(function, Mapping):
+        raise InvalidRequestError(f"A tool must be a dict, a class or a function: {tool!r:.80}")
+    if "name" not in function and "title" in function:
+        return make_tool(function["title"], None, function, ordered=True)
+    schemas = (function.get(key) for key in ("parameters", "input_schema", "inputSchema"))
+    schema = next((schema for schema in schemas if schema not in (None, {})), _NO_ARGUMENTS)
+    return make_tool(function.get("name"), function.get("description"), schema)
+
+
+def make_tool(name: Any, description: Any, source: Any, *, ordered: bool = False) -> Tool:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise InvalidRequestError(f"A tool needs a name of printable characters, not {name!r:.80}.")
+    if not isinstance(description, str | None):
+        raise InvalidRequestError(f"Tool {name!r}: the description must be a string.")
+    try:
+        schema = _arguments(source)
+    except SchemaError as error:
+        raise SchemaError(f"Tool {name!r}: {error}") from None
+    return Tool(name, description or schema.json_schema.get("description", ""), schema, ordered)
+
+
+def _arguments(source: Any) -> Schema:
+    if inspect.isroutine(source):
+        return function_schema(source)
+    if isinstance(source, Mapping):
+        source = {"type": "object", **source}
+    schema = schema_of(source)
+    if schema.json_schema.get("type", "object") != "object":
+        raise SchemaError("the parameters must describe an object.")
+    return schema
+
+
+def parse_tool_choice(
+    choice: Any, tools: tuple[Tool, ...]
+) -> Literal["auto", "none", "required"] | Tool:
+    if choice is None or choice == "auto":
+        return "auto"
+    if choice is False or choice == "none":
+        return "none"
+    if choice is True or choice in ("required", "any"):
+        if not tools:
+            raise InvalidRequestError(f"tool_choice={choice!r} needs at least one tool.")
+        return "required"
+    name = choice.get("function", choice) if isinstance(choice, Mapping) else choice
+    name = name.get("name") if isinstance(name, Mapping) else name
+    for tool in tools:
+        if tool.name == name:
+            return tool
+    known = ", ".join(repr(tool.name) for tool in tools) or "none were given"
+    raise InvalidRequestError(f"tool_choice={choice!r:.200} names no tool. The tools: {known}.")

@@ -1,0 +1,1 @@
+"""The caller's side of a request: tokens become validated events. Users' code runs only here."""
