@@ -1,0 +1,12 @@
+"""LangChain classes for local llama.cpp models. Only the names in `__all__` are public."""
+
+try:
+    import langchain_core  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "langchain_strictcall needs LangChain: pip install 'strictcall[langchain]'"
+    ) from error
+
+from langchain_strictcall.chat_models import ChatLlamaCpp
+
+__all__ = ["ChatLlamaCpp"]

@@ -1,0 +1,12 @@
+"""A LlamaIndex LLM for local llama.cpp models. Only the names in `__all__` are public."""
+
+try:
+    import llama_index.core  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "llama_index.llms.strictcall needs LlamaIndex: pip install 'strictcall[llamaindex]'"
+    ) from error
+
+from llama_index.llms.strictcall.base import LlamaCPP
+
+__all__ = ["LlamaCPP"]
