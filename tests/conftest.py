@@ -1,0 +1,45 @@
+import pytest
+
+import strictcall
+from tests.support.scripted import Script
+from tests.support.tiny import write_tiny_model
+
+
+@pytest.fixture(scope="session")
+def starter_path():
+    return strictcall.starter_model()
+
+
+@pytest.fixture(scope="session")
+def starter(starter_path):
+    """The real starter model. Holding it also lets wrappers share its engine."""
+    with strictcall.Model(starter_path) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def tiny_path(tmp_path_factory):
+    return write_tiny_model(tmp_path_factory.mktemp("tiny") / "tiny.gguf")
+
+
+@pytest.fixture
+def tiny(tiny_path):
+    """A random-weight model with a byte vocabulary."""
+    with strictcall.Model(tiny_path) as model:
+        yield model
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Models loaded during the test write what `script.say` queued."""
+    script = Script()
+    script.install(monkeypatch)
+    yield script
+    strictcall.engine.engine._close_all()
+
+
+@pytest.fixture
+def scripted(script, starter_path):
+    """The starter model's vocabulary and template, with scripted logits."""
+    with strictcall.Model(starter_path) as model:
+        yield model

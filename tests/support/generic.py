@@ -1,0 +1,22 @@
+"""Replies in the generic dialect, for scripts."""
+
+import json
+
+from strictcall.chat.generic import GENERIC, opener
+
+
+def calls(*made):
+    """`made` is pairs of a tool's name and its arguments."""
+    return GENERIC.separator.join(
+        GENERIC.write_call(name, json.dumps(arguments, ensure_ascii=False))
+        for name, arguments in made
+    )
+
+
+def call(name, /, **arguments):
+    return calls((name, arguments))
+
+
+def answer(text, name="reply"):
+    """A reply without a call, in a request that has tools."""
+    return opener(name) + text

@@ -1,0 +1,112 @@
+"""Writes GGUFs of two layers with random weights: the worst possible models, and very quick."""
+
+import gguf
+import numpy as np
+
+ARCHITECTURES = {"plain": "llama", "window": "gemma3", "hybrid": "lfm2", "recurrent": "mamba"}
+CHATML = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+WIDTH = 64
+
+
+def write_tiny_model(path, kind="plain", *, template=CHATML, control=(), added=(), seed=0):
+    """The vocabulary is bytes, ChatML's markers, and the `control` and `added` spellings."""
+    writer = gguf.GGUFWriter(path, ARCHITECTURES[kind])
+    writer.add_context_length(8192)
+    writer.add_embedding_length(WIDTH)
+    writer.add_block_count(2)
+    writer.add_layer_norm_rms_eps(1e-5)
+    if template:
+        writer.add_chat_template(template)
+    size = _add_vocabulary(writer, control, added)
+    shapes = {"token_embd.weight": (size, WIDTH), "output.weight": (size, WIDTH)}
+    shapes |= _mamba(writer) if kind == "recurrent" else _transformer(writer, kind)
+    random = np.random.default_rng(seed)
+    for name, shape in shapes.items():
+        tensor = random.normal(0, 0.15, shape)
+        if "norm" in name:
+            tensor = np.ones(shape)
+        elif name.endswith("ssm_a"):
+            tensor = -np.abs(tensor)
+        writer.add_tensor(name, tensor.astype(np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return str(path)
+
+
+def _add_vocabulary(writer, control, added):
+    kinds = gguf.TokenType
+    tokens = {"<unk>": kinds.UNKNOWN, "<s>": kinds.CONTROL, "</s>": kinds.CONTROL}
+    tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
+    tokens |= {"▁": kinds.NORMAL}
+    tokens |= dict.fromkeys(["<|im_start|>", "<|im_end|>", *control], kinds.CONTROL)
+    tokens |= dict.fromkeys(added, kinds.USER_DEFINED)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(list(tokens))
+    writer.add_token_types(list(tokens.values()))
+    writer.add_token_scores([0.0] * len(tokens))
+    writer.add_unk_token_id(0)
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+    writer.add_add_space_prefix(False)
+    return len(tokens)
+
+
+def _transformer(writer, kind):
+    writer.add_feed_forward_length(2 * WIDTH)
+    writer.add_head_count(2)
+    writer.add_head_count_kv([0, 2] if kind == "hybrid" else 2)
+    vector, square = (WIDTH,), (WIDTH, WIDTH)
+    common = {"attn_norm": vector, "ffn_norm": vector, "ffn_down": (WIDTH, 2 * WIDTH)}
+    common |= dict.fromkeys(["ffn_gate", "ffn_up"], (2 * WIDTH, WIDTH))
+    attention = dict.fromkeys(["attn_q", "attn_k", "attn_v", "attn_output"], square)
+    if kind != "plain":
+        attention |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (WIDTH // 2,))
+    layers = [attention, attention]
+    if kind == "window":
+        writer.add_sliding_window(16)
+        writer.add_key_length(WIDTH // 2)
+        writer.add_value_length(WIDTH // 2)
+        common |= {"post_attention_norm": vector, "post_ffw_norm": vector}
+    if kind == "hybrid":
+        writer.add_uint32("lfm2.shortconv.l_cache", 3)
+        layers[0] = {
+            "shortconv.conv": (WIDTH, 3),
+            "shortconv.in_proj": (3 * WIDTH, WIDTH),
+            "shortconv.out_proj": square,
+        }
+    final_norm = "token_embd_norm" if kind == "hybrid" else "output_norm"
+    return {f"{final_norm}.weight": vector} | {
+        f"blk.{number}.{name}.weight": shape
+        for number, layer in enumerate(layers)
+        for name, shape in (common | layer).items()
+    }
+
+
+def _mamba(writer):
+    inner, state, rank, kernel = 2 * WIDTH, 16, 4, 4
+    writer.add_feed_forward_length(0)
+    writer.add_head_count(0)
+    writer.add_ssm_conv_kernel(kernel)
+    writer.add_ssm_inner_size(inner)
+    writer.add_ssm_state_size(state)
+    writer.add_ssm_time_step_rank(rank)
+    layer = {
+        "attn_norm.weight": (WIDTH,),
+        "ssm_in.weight": (2 * inner, WIDTH),
+        "ssm_conv1d.weight": (inner, kernel),
+        "ssm_conv1d.bias": (inner,),
+        "ssm_x.weight": (rank + 2 * state, inner),
+        "ssm_dt.weight": (inner, rank),
+        "ssm_dt.bias": (inner,),
+        "ssm_a": (inner, state),
+        "ssm_d": (inner,),
+        "ssm_out.weight": (WIDTH, inner),
+    }
+    return {"output_norm.weight": (WIDTH,)} | {
+        f"blk.{number}.{name}": shape for number in range(2) for name, shape in layer.items()
+    }

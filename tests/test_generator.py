@@ -1,0 +1,59 @@
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+import pytest
+
+import strictcall
+from strictcall import Generator, JsonSchema
+from tests.support.shop import Order
+
+KETTLES = "Send 12 kettles to Lisbon"
+
+
+def test_starter_model_extracts_an_order(starter):
+    order = Generator(starter, Order)(KETTLES, temperature=0)
+    assert (order.quantity, order.city) == (12, "Lisbon")
+
+
+async def test_every_form_gives_the_same_value(scripted, script):
+    order = Order(quantity=12, product="kettles", city="Lisbon")
+    text = json.dumps(order.model_dump())
+    script.say(text)
+    generate = Generator(scripted, Order)
+    assert generate(KETTLES) == await generate.acall(KETTLES) == order
+    assert generate.batch(["a", "b"]) == await generate.abatch(["a", "b"]) == [order, order]
+    assert "".join(generate.stream(KETTLES)) == text
+    assert "".join([part async for part in generate.astream(KETTLES)]) == text
+
+
+def test_a_cut_result_raises_with_the_partial_reply(scripted, script):
+    script.say('{"quantity": 12, "product": "kettles", "city": "Lisbon"}')
+    generate = Generator(scripted, Order)
+    with pytest.raises(strictcall.TruncatedError, match="max_tokens=8") as raised:
+        generate(KETTLES, max_tokens=8)
+    assert raised.value.partial.text.startswith('{"quantity": 12')
+    with pytest.raises(strictcall.TruncatedError):
+        list(generate.stream(KETTLES, max_tokens=8))
+
+
+def test_allows_asks_the_grammar(tiny):
+    schema = {"type": "object", "properties": {"a": {"type": "integer"}}}
+    closed, opened = (Generator(tiny, JsonSchema(schema, closed)) for closed in (True, False))
+    assert closed.allows('{"a": 1}')
+    assert not closed.allows('{"a": 1')
+    assert not closed.allows('{"a": "1"}')
+    assert not closed.allows('{"a": 1, "b": 2}')
+    assert opened.allows('{"a": 1, "b": 2}')
+
+
+async def test_threads_and_tasks_each_get_their_own_reply(tiny):
+    def generator(number):
+        return Generator(tiny, Literal[f"a{number}", f"b{number}"])
+
+    with ThreadPoolExecutor(24) as pool:
+        threaded = pool.map(lambda number: generator(number)("Go", temperature=1), range(48))
+        awaited = await asyncio.gather(*(generator(number).acall("Go") for number in range(48)))
+    for values in (threaded, awaited):
+        assert [int(value[1:]) for value in values] == list(range(48))

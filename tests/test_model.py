@@ -1,0 +1,117 @@
+import shutil
+import time
+
+import pytest
+
+import strictcall
+from strictcall import Generator, Model, hub
+from strictcall.cli import main
+
+
+def endless(model):
+    """Options under which a model never stops by itself."""
+    return {"logit_bias": dict.fromkeys(model._engine.vocabulary.ends, -1e9), "temperature": 1}
+
+
+def test_defaults_suit_agents(starter):
+    assert starter.n_ctx() == 8192
+    assert (starter.dialect.name, starter.dialect.native) == ("generic", False)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(strictcall.ModelNotFoundError, match=r"nope\.gguf does not exist"):
+        Model(tmp_path / "nope.gguf")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"<html>" + data, "is not a GGUF file"),
+        (lambda data: b"", "is not a GGUF file"),
+        (lambda data: data[:-5000], "is cut short.*llama.cpp says"),
+        (lambda data: data[:500], "is cut short.*llama.cpp says"),
+        (lambda data: data.replace(b"blk.1.ffn_up", b"blk.1.ffn_xx"), "is corrupt.*ffn_up"),
+    ],
+)
+def test_a_broken_file_says_what_is_wrong(tiny_path, tmp_path, damage, message, capfd):
+    broken = tmp_path / "broken.gguf"
+    with open(tiny_path, "rb") as file:
+        broken.write_bytes(damage(file.read()))
+    with pytest.raises(strictcall.ModelLoadError, match=message):
+        Model(broken)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_path_may_hold_spaces_and_accents(tiny_path, tmp_path):
+    with Model(shutil.copy(tiny_path, tmp_path / "mon modèle 模型.gguf")) as model:
+        assert Generator(model, bool)("Yes?") in (True, False)
+
+
+def test_a_misspelt_argument_is_an_error(tiny_path):
+    with pytest.raises(strictcall.InvalidRequestError, match="Did you mean 'n_ctx'"):
+        Model(tiny_path, nctx=512)
+
+
+def test_every_argument_of_llama_is_known():
+    import inspect
+
+    from llama_cpp import Llama
+
+    from strictcall.engine import settings
+
+    known = {*settings.Settings.model_fields, *settings._WITHOUT_EFFECT}
+    known |= set(inspect.signature(Model).parameters)
+    assert set(inspect.signature(Llama).parameters) - known == {"kwargs"}
+
+
+def test_load_settings_reach_llama_cpp(tiny_path):
+    overrides = {"tokenizer.ggml.add_bos_token": False}
+    with Model(tiny_path, n_ctx=300, use_mmap=False, kv_overrides=overrides) as model:
+        assert model.n_ctx() == 300
+        assert not model._engine.vocabulary.adds_bos
+
+
+def test_models_share_an_engine_until_the_last_one_closes(tiny_path):
+    first, second = Model(tiny_path, n_ctx=640), Model(tiny_path, n_ctx=640, no_action=False)
+    engine = first._engine
+    assert second._engine is engine
+    first.close()
+    with pytest.raises(strictcall.ModelClosedError):
+        first.tokenize("a")
+    assert Generator(second, bool)("Yes?") in (True, False)
+    second.close()
+    assert not engine._worker._thread.is_alive()
+
+
+def test_leaving_a_stream_cancels_its_work(starter):
+    stream = Generator(starter).stream("Go", **endless(starter))
+    next(stream)
+    (run,) = starter._engine._worker._scheduler.runs
+    stream.close()
+    while starter._engine._worker._scheduler.runs:
+        time.sleep(0.01)
+    assert not run.done
+
+
+def test_a_timeout_raises_with_the_partial_reply(starter):
+    with pytest.raises(strictcall.RequestTimeoutError, match=r"timeout=0\.2") as raised:
+        Generator(starter)("Go", timeout=0.2, **endless(starter))
+    assert raised.value.partial.usage.prompt_tokens > 0
+
+
+def test_from_pretrained_finds_one_file_and_all_its_parts(monkeypatch, tiny_path):
+    files = ["a-Q4.gguf", "a-Q8-00001-of-00002.gguf", "a-Q8-00002-of-00002.gguf", "README.md"]
+    fetched = []
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: files)
+    monkeypatch.setattr(hub, "download", lambda _, name, **__: fetched.append(name) or tiny_path)
+    with Model.from_pretrained("some/repo", "*Q8*", n_ctx=512) as model:
+        assert (fetched, model.n_ctx()) == (files[1:3], 512)
+    with pytest.raises(strictcall.ModelNotFoundError, match=r"matches 2.*a-Q4\.gguf"):
+        Model.from_pretrained("some/repo", "*.gguf")
+
+
+def test_the_demo_runs(starter, capsys):
+    assert main(["demo"]) == 0
+    printed = capsys.readouterr().out
+    assert "quantity=12" in printed
+    assert "41" in printed.splitlines()[-1]
