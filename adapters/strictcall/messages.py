@@ -48,6 +48,12 @@ class Options(Sampling):
     logprobs: bool = False
     top_logprobs: Annotated[int, Field(ge=0, le=100)] = 0
     timeout: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    # None leaves thinking to the template's default.
+    enable_thinking: bool | None = None
+    # Tokens of reasoning, after which the block is closed for the model.
+    reasoning_budget: Annotated[int, Field(ge=0)] | None = None
+    reasoning_effort: str | None = None
+    chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
     # "report" gives finish_reason="length" for a cut-off call or typed result, as OpenAI does.
     on_length: Literal["raise", "report"] = "raise"
 
@@ -165,6 +171,8 @@ class Reply:
     logprobs: tuple[Logprob, ...] | None = None
     # The validated value, if the request had an output type and the reply is a whole answer.
     value: Any = None
+    # Whether on_length="close" steered the reply to an early end.
+    shortened: bool = False
 
 
 Delta = TextDelta | ReasoningDelta | CallStart | ArgumentsDelta | CallEnd

@@ -13,6 +13,7 @@ from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import ChatFormat
 from strictcall.chat.generic import GenericFormat, NoActionSetting
 from strictcall.engine.engine import Engine
+from strictcall.engine.native.embedding import Embeddings
 from strictcall.engine.native.library import claim_process
 from strictcall.engine.native.weights import is_llama
 from strictcall.engine.settings import parse_settings
@@ -167,6 +168,10 @@ class Model:
         writer = ChatWriter.for_request(fields, self._name)
         request = self._request(parse_messages(messages), {"on_length": "report", **fields})
         return self._turn(request), writer
+
+    def _embed(self, texts: Sequence[str]) -> Embeddings:
+        self._check_open()
+        return self._engine.embedder.embed(texts)
 
     def _check_open(self) -> None:
         claim_process()

@@ -10,6 +10,7 @@ from typing import Any
 
 from strictcall.engine.job import Job
 from strictcall.engine.native.context import Context, context_size
+from strictcall.engine.native.embedding import Embedder
 from strictcall.engine.native.library import claim_process, is_forked
 from strictcall.engine.native.tokenizer import read_vocabulary
 from strictcall.engine.native.weights import Weights
@@ -36,6 +37,7 @@ class Engine:
         try:
             self.vocabulary = read_vocabulary(weights)
             self.compiler = Compiler(self.vocabulary)
+            self.embedder = Embedder(weights, settings, self.vocabulary)
             if not (settings.vocab_only or settings.embedding):
                 context = Context(weights, settings, len(self.vocabulary.pieces))
                 self._worker = Worker(context, self.vocabulary, _CPU_CHUNK)
@@ -82,6 +84,7 @@ class Engine:
     def _shut_down(self) -> None:
         if self._worker:
             self._worker.stop()
+        self.embedder.close()
         self.weights.close()
 
 

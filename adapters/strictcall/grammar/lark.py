@@ -4,17 +4,30 @@ import json
 import re
 from typing import assert_never
 
-from strictcall.grammar.rules import Concat, Either, JsonValue, Pattern, Repeat, Rule, Text
+from strictcall.grammar.rules import (
+    Concat,
+    Either,
+    JsonValue,
+    Lark,
+    Pattern,
+    Repeat,
+    Rule,
+    Text,
+    Through,
+)
 
 
 def to_lark(start: Rule) -> str:
+    if isinstance(start, Lark):
+        return start.source
     definitions: list[str] = []
     names: dict[Rule, str] = {}
 
     def reference(rule: Rule) -> str:
         if rule not in names:
             names[rule] = f"r{len(names)}"
-            definitions.append(f"{names[rule]}: {body(rule)}")
+            lazy = "[lazy]" if isinstance(rule, Through) else ""
+            definitions.append(f"{names[rule]}{lazy}: {body(rule)}")
         return names[rule]
 
     def body(rule: Rule) -> str:
@@ -31,6 +44,10 @@ def to_lark(start: Rule) -> str:
                 return name
             case Pattern():
                 return regex_literal(rule.regex)
+            case Through():
+                return f"{regex_literal(rule.regex)} {json.dumps(rule.marker, ensure_ascii=False)}"
+            case Lark():
+                return f"%lark {{\n{rule.source}\n}}"
             case Concat():
                 return " ".join(map(reference, rule.parts)) or '""'
             case Either():

@@ -23,6 +23,21 @@ class Pattern:
 
 
 @dataclass(frozen=True, eq=False)
+class Through:
+    """Text that matches `regex`, then `marker`. The first place where both fit ends the rule."""
+
+    marker: str
+    regex: str = "(?s:.*)"
+
+
+@dataclass(frozen=True, eq=False)
+class Lark:
+    """A whole grammar in llguidance's dialect of Lark, with a lexer of its own."""
+
+    source: str
+
+
+@dataclass(frozen=True, eq=False)
 class Concat:
     parts: tuple["Rule", ...]
 
@@ -46,7 +61,7 @@ class JsonValue:
     schema: dict[str, Any]
 
 
-Rule = Text | Pattern | Concat | Either | Repeat | JsonValue
+Rule = Text | Pattern | Through | Lark | Concat | Either | Repeat | JsonValue
 
 
 def concat(*parts: Rule | str) -> Rule:

@@ -26,6 +26,8 @@ class Vocabulary:
     bos: int | None
     eos: int | None
     adds_bos: bool
+    # What goes before and after a text that stands alone, such as BERT's [CLS] and [SEP].
+    frame: tuple[list[int], list[int]]
     # The model's tokenizer: no BOS, and spellings of special tokens become those tokens.
     tokenize: Callable[[bytes], list[int]]
 

@@ -86,6 +86,23 @@ def open_context(weights: Weights, settings: Settings, params: Any) -> Any:
     return pointer
 
 
+def fill_batch(batch: Any, spans: Sequence[Span], *, every_output: bool = False) -> dict[int, int]:
+    """The batch must be large enough. Returns the row of each sequence that wants logits."""
+    tokens, positions, wanted = batch.token, batch.pos, batch.logits
+    counts, sequences = batch.n_seq_id, batch.seq_id
+    rows, row = {}, 0
+    for span in spans:
+        for position, token in enumerate(span.tokens, span.position):
+            tokens[row], positions[row], wanted[row] = token, position, every_output
+            counts[row], sequences[row][0] = 1, span.sequence
+            row += 1
+        if span.wants_logits:
+            wanted[row - 1] = True
+            rows[span.sequence] = row - 1
+    batch.n_tokens = row
+    return rows
+
+
 class Context:
     """Not thread-safe: one worker owns it."""
 
@@ -114,19 +131,8 @@ class Context:
         """Runs one forward pass. False means that the cache is full and nothing changed."""
         if not 0 < sum(len(span.tokens) for span in spans) <= self.batch_size:
             raise GenerationError(f"A forward pass takes 1 to {self.batch_size} tokens.")
-        batch, row = self._batch, 0
-        tokens, positions, wanted = batch.token, batch.pos, batch.logits
-        counts, sequences = batch.n_seq_id, batch.seq_id
-        self._rows = {}
-        for span in spans:
-            for position, token in enumerate(span.tokens, span.position):
-                tokens[row], positions[row], wanted[row] = token, position, False
-                counts[row], sequences[row][0] = 1, span.sequence
-                row += 1
-            if span.wants_logits:
-                wanted[row - 1] = True
-                self._rows[span.sequence] = row - 1
-        batch.n_tokens = row
+        batch = self._batch
+        self._rows = fill_batch(batch, spans)
         with native_errors() as errors:
             status = self._llama.llama_decode(self._pointer, batch)
         if status:

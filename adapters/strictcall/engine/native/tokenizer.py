@@ -31,16 +31,18 @@ def read_vocabulary(weights: Weights) -> Vocabulary:
     def having(attribute: int) -> frozenset[int]:
         return frozenset(token for token in ids if attributes[token] & attribute)
 
-    def tokenize(text: bytes) -> list[int]:
+    def tokenize(text: bytes, framed: bool = False) -> list[int]:
         capacity = len(text) + 8
         with weights.pointer():
             while True:
                 tokens = (ctypes.c_int32 * capacity)()
-                count = llama.llama_tokenize(vocab, text, len(text), tokens, capacity, False, True)
+                count = llama.llama_tokenize(vocab, text, len(text), tokens, capacity, framed, True)
                 if count >= 0:
                     return list(tokens[:count])
                 capacity = -count
 
+    frame = tokenize(b"", framed=True)
+    opening = int(bool(frame) and frame[0] == bos)
     return Vocabulary(
         pieces=pieces,
         control=having(llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN) | ends,
@@ -49,5 +51,6 @@ def read_vocabulary(weights: Weights) -> Vocabulary:
         bos=bos if bos >= 0 else None,
         eos=eos if eos >= 0 else None,
         adds_bos=adds_bos and bos >= 0,
+        frame=(frame[:opening], frame[opening:]),
         tokenize=tokenize,
     )
