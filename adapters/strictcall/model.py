@@ -1,6 +1,7 @@
 """A loaded model."""
 
 import contextlib
+import functools
 import logging
 import os
 import weakref
@@ -13,10 +14,10 @@ from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import ChatFormat
 from strictcall.chat.generic import GenericFormat, NoActionSetting
 from strictcall.engine.engine import Engine
+from strictcall.engine.native import borrowed
 from strictcall.engine.native.embedding import Embeddings
 from strictcall.engine.native.library import claim_process
-from strictcall.engine.native.weights import is_llama
-from strictcall.engine.settings import parse_settings
+from strictcall.engine.settings import parse_settings, warn_without_effect
 from strictcall.errors import InvalidRequestError, ModelClosedError
 from strictcall.grammar.compiler import Backend
 from strictcall.messages import Request
@@ -55,10 +56,23 @@ class Model:
     ) -> None:
         self._backend = check_backend(backend)
         self._defaults = {"seed": seed, "last_n_tokens_size": last_n_tokens_size}
+        self._rebuild = functools.partial(
+            type(self),
+            model_path,
+            chat_template=chat_template,
+            dialect=dialect,
+            backend=backend,
+            no_action=no_action,
+            function_template=function_template,
+            seed=seed,
+            last_n_tokens_size=last_n_tokens_size,
+            verbose=verbose,
+            **settings,
+        )
         generic = GenericFormat(no_action, function_template)
         if verbose:
             _log_to_stderr()
-        self._engine = engine = Engine.acquire(_source(model_path), parse_settings(settings))
+        self._engine = engine = _acquire(model_path, settings)
         self._finalizer = weakref.finalize(self, engine.release_later)
         try:
             metadata = engine.weights.metadata
@@ -141,6 +155,10 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model pickles as its path and settings, and loads again where it is unpickled."""
+        return self._rebuild, ()
+
     def __repr__(self) -> str:
         return f"Model({self.model_path!r})"
 
@@ -185,14 +203,17 @@ def check_backend(backend: Backend) -> Backend:
     return backend
 
 
-def _source(model_path: Any) -> Any:
-    if isinstance(model_path, str | os.PathLike):
-        return Path(model_path).expanduser()
-    if not is_llama(model_path):
+def _acquire(source: Any, settings: dict[str, Any]) -> Engine:
+    if isinstance(source, str | os.PathLike):
+        return Engine.acquire(Path(source).expanduser(), parse_settings(settings))
+    if not borrowed.is_llama(source):
         raise InvalidRequestError(
-            f"model_path must be a path or a llama_cpp.Llama, not {type(model_path).__name__}."
+            f"model_path must be a path or a llama_cpp.Llama, not {type(source).__name__}."
         )
-    return model_path
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name in given.keys() & borrowed.WEIGHT_SETTINGS:
+        warn_without_effect(name, "the llama_cpp.Llama has already loaded its weights")
+    return Engine.acquire(source, parse_settings(borrowed.chosen_settings(source) | given))
 
 
 def _chunks(turn: Turn, writer: ChatWriter) -> Generator[dict[str, Any]]:

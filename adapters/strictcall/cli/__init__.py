@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 import strictcall
-from strictcall.cli import demo
+from strictcall.cli import demo, doctor
 
-_COMMANDS = {"demo": demo}
+_COMMANDS = {"demo": demo, "doctor": doctor}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

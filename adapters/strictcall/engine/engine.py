@@ -2,24 +2,28 @@
 
 import atexit
 import functools
+import itertools
 import queue
 import threading
+import warnings
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from strictcall.engine import offload
 from strictcall.engine.job import Job
 from strictcall.engine.native.context import Context, context_size
 from strictcall.engine.native.embedding import Embedder
-from strictcall.engine.native.library import claim_process, is_forked
+from strictcall.engine.native.library import OutOfMemoryError, claim_process, is_forked
 from strictcall.engine.native.tokenizer import read_vocabulary
 from strictcall.engine.native.weights import Weights
 from strictcall.engine.settings import Settings
 from strictcall.engine.worker import Worker
-from strictcall.errors import InvalidRequestError, ModelNotFoundError
+from strictcall.errors import InvalidRequestError, ModelClosedError, ModelNotFoundError
 from strictcall.grammar.compiler import Compiler
 
-# Prompt tokens per pass while other requests are generating.
+# Prompt tokens per pass on a CPU. It bounds how long streams and cancellations wait.
 _CPU_CHUNK = 128
 
 _engines: dict[Hashable, "Engine"] = {}
@@ -34,13 +38,14 @@ class Engine:
         self.context_size = context_size(weights, settings)
         self._users = 0
         self._worker: Worker | None = None
+        self._closed = False
+        self._starting = threading.Lock()
         try:
             self.vocabulary = read_vocabulary(weights)
             self.compiler = Compiler(self.vocabulary)
             self.embedder = Embedder(weights, settings, self.vocabulary)
-            if not (settings.vocab_only or settings.embedding):
-                context = Context(weights, settings, len(self.vocabulary.pieces))
-                self._worker = Worker(context, self.vocabulary, _CPU_CHUNK)
+            if weights.generates and not (settings.vocab_only or settings.embedding):
+                self._start_worker()
         except BaseException:
             weights.close()
             raise
@@ -54,11 +59,11 @@ class Engine:
         with _lock:
             _start_reaper()
             if key not in _engines:
-                if isinstance(source, Path):
-                    weights = Weights.load(source, settings, -1)
-                else:
-                    weights = Weights.borrow(source, on_close=lambda: _close(key))
-                _engines[key] = cls(weights, settings)
+                _engines[key] = (
+                    _load(source, settings)
+                    if isinstance(source, Path)
+                    else cls(Weights.borrow(source, on_close=lambda: _close(key)), settings)
+                )
             _engines[key]._users += 1
             return _engines[key]
 
@@ -76,16 +81,55 @@ class Engine:
         _abandoned.put(self)
 
     def submit(self, job: Job) -> None:
-        if self._worker is None:
-            mode = "vocab_only" if self.settings.vocab_only else "embedding"
-            raise InvalidRequestError(f"A model loaded with {mode}=True cannot generate.")
-        self._worker.submit(job)
+        (self._worker or self._start_worker()).submit(job)
+
+    def _start_worker(self) -> Worker:
+        if self.settings.vocab_only:
+            raise InvalidRequestError("A model loaded with vocab_only=True cannot generate.")
+        if not self.weights.generates:
+            raise InvalidRequestError(
+                f"{self.weights.path} is not a chat model: its architecture, "
+                f"{self.weights.metadata['general.architecture']}, does not continue text."
+            )
+        with self._starting:
+            if self._closed:
+                raise ModelClosedError("The model has been closed.")
+            if self._worker is None:
+                context = Context(self.weights, self.settings, len(self.vocabulary.pieces))
+                chunk = context.batch_size if self.weights.offloaded else _CPU_CHUNK
+                self._worker = Worker(context, self.vocabulary, chunk)
+            return self._worker
 
     def _shut_down(self) -> None:
+        with self._starting:
+            self._closed = True
         if self._worker:
             self._worker.stop()
         self.embedder.close()
         self.weights.close()
+
+
+def _load(path: Path, settings: Settings) -> Engine:
+    choices = list(offload.layer_choices(path, settings))
+    for layers, fewer in itertools.pairwise(choices):
+        try:
+            return _load_interruptibly(path, settings, layers)
+        except OutOfMemoryError as error:
+            message = f"{layers} layers did not fit on the GPU; trying {fewer}. {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+    return _load_interruptibly(path, settings, choices[-1])
+
+
+def _load_interruptibly(path: Path, settings: Settings, gpu_layers: int) -> Engine:
+    """Loads on another thread: on this one, llama.cpp's log callback would swallow Ctrl-C."""
+    with ThreadPoolExecutor(1, "strictcall-loader") as pool:
+        loading = pool.submit(lambda: Engine(Weights.load(path, settings, gpu_layers), settings))
+        try:
+            return loading.result()
+        except KeyboardInterrupt:
+            if not loading.exception():
+                loading.result()._shut_down()
+            raise
 
 
 @functools.cache

@@ -15,11 +15,10 @@ _HEADROOM = 32
 class Scheduler:
     """First come, first served. When the cache fills, the newest request gives way."""
 
-    def __init__(self, cache: PrefixCache, cells: int, slots: int, batch: int, chunk: int) -> None:
+    def __init__(self, cache: PrefixCache, cells: int, slots: int, chunk: int) -> None:
         self._cache = cache
         self._cells = cells
         self._slots = slots
-        self._batch = batch
         self._chunk = chunk
         self._waiting: deque[Run] = deque()
         # Oldest first.
@@ -37,9 +36,7 @@ class Scheduler:
     def plan(self) -> dict[Run, Span]:
         self._retire()
         self._admit()
-        # Prompts get small chunks beside running streams, so that those keep flowing.
-        streaming = any(run.generating for run in self._running)
-        budget = self._chunk if streaming else self._batch
+        budget = self._chunk
         plan = {}
         for run in sorted(self._running, key=self._pending):
             if not budget:

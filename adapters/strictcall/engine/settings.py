@@ -1,8 +1,6 @@
 """Load settings, under the argument names of `llama_cpp.Llama`."""
 
 import difflib
-import math
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -50,7 +48,7 @@ class Settings(BaseModel):
     lora_scale: float = 1.0
     numa: bool | Annotated[int, Field(ge=0, le=4)] = False
 
-    n_ctx: Int32 | None = None
+    n_ctx: Annotated[int, Field(ge=0, le=2**24)] | None = None
     n_batch: Count = 512
     n_ubatch: Count = 512
     n_seq_max: Annotated[int, Field(ge=1, le=256)] | None = None
@@ -85,10 +83,14 @@ def parse_settings(arguments: Mapping[str, Any]) -> Settings:
 
 
 def warn_without_effect(name: str, reason: str) -> None:
+    warn_once(f"{name} has no effect: {reason}.")
+
+
+def warn_once(message: str, category: type[Warning] = ArgumentWarning) -> None:
     """Warns once per process, however the warning filters are set."""
-    if name not in _warned:
-        _warned.add(name)
-        warnings.warn(f"{name} has no effect: {reason}.", ArgumentWarning, stacklevel=4)
+    if message not in _warned:
+        _warned.add(message)
+        warnings.warn(message, category, stacklevel=5)
 
 
 def parse_options(kind: type[_Options], given: Mapping[str, Any]) -> _Options:
@@ -111,29 +113,3 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
             close = difflib.get_close_matches(name, names, n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise InvalidRequestError(f"Unknown argument {name!r}.{hint}")
-
-
-def available_cpus() -> int:
-    """Physical cores that this process may use, within its affinity and its cgroup's quota."""
-    if hasattr(os, "sched_getaffinity"):
-        cpus = os.sched_getaffinity(0)
-        topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-        cores = len({_read(topology.format(cpu)) or cpu for cpu in cpus})
-        # Small virtual machines report their few CPUs as siblings, and gain from using all.
-        count = max(cores, min(len(cpus), 4))
-    else:
-        logical = os.cpu_count() or 1
-        count = max(logical // 2, min(logical, 4))
-    quota = _read("/sys/fs/cgroup/cpu.max").split() or [
-        _read(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us") for name in ("quota", "period")
-    ]
-    if all(part.isdigit() for part in quota):
-        count = min(count, math.floor(int(quota[0]) / int(quota[1])))
-    return max(count, 1)
-
-
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text().strip()
-    except OSError:
-        return ""

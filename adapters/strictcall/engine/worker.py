@@ -19,10 +19,8 @@ class Worker:
         self._context = context
         self._ends = vocabulary.ends
         self._sampler = Sampler(len(vocabulary.pieces))
-        batch = context.batch_size
-        self._scheduler = Scheduler(
-            PrefixCache(context), context.size, context.sequences, batch, min(chunk, batch)
-        )
+        chunk = min(max(chunk, 2 * context.sequences), context.batch_size)
+        self._scheduler = Scheduler(PrefixCache(context), context.size, context.sequences, chunk)
         self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._stopped = False

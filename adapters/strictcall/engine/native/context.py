@@ -6,10 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from strictcall.engine.native.library import bindings, native_errors, reason
+from strictcall.engine.hardware import available_cpus
+from strictcall.engine.native.library import (
+    OutOfMemoryError,
+    bindings,
+    is_memory_failure,
+    native_errors,
+    reason,
+)
 from strictcall.engine.native.weights import Weights
 from strictcall.engine.sampling import Logits
-from strictcall.engine.settings import DEFAULT_CONTEXT, Settings, available_cpus
+from strictcall.engine.settings import DEFAULT_CONTEXT, Settings
 from strictcall.errors import GenerationError, InvalidRequestError, ModelLoadError
 
 _SEQUENCES = 16
@@ -69,7 +76,7 @@ def open_context(weights: Weights, settings: Settings, params: Any) -> Any:
     with weights.pointer() as model, native_errors() as errors:
         pointer = llama.llama_init_from_model(model, params)
     if not pointer:
-        raise ModelLoadError(
+        raise (OutOfMemoryError if is_memory_failure(errors) else ModelLoadError)(
             f"No context of {params.n_ctx} tokens could be made for {weights.path} "
             f"({reason(errors)}). If memory is short, lower n_ctx or n_gpu_layers."
         )

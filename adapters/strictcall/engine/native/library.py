@@ -27,6 +27,10 @@ _CONTINUATION = 5
 _owner_pid: int | None = None
 
 
+class OutOfMemoryError(ModelLoadError):
+    """Loading may succeed with fewer layers on the GPU."""
+
+
 class _LogState(threading.local):
     line = ""
     level = logging.INFO
@@ -85,6 +89,10 @@ def native_errors() -> Iterator[list[str]]:
 
 def reason(errors: list[str]) -> str:
     return f"llama.cpp says: {errors[0]}" if errors else "llama.cpp gave no reason"
+
+
+def is_memory_failure(errors: list[str]) -> bool:
+    return any("alloc" in line or "out of memory" in line for line in errors)
 
 
 def is_forked() -> bool:

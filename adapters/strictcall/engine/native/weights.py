@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from strictcall.engine.native.library import bindings, claim_process, native_errors, reason
+from strictcall.engine.native.devices import gpus
+from strictcall.engine.native.library import (
+    OutOfMemoryError,
+    bindings,
+    claim_process,
+    is_memory_failure,
+    native_errors,
+    reason,
+)
 from strictcall.engine.settings import Settings
 from strictcall.errors import InvalidRequestError, ModelClosedError, ModelLoadError
 
@@ -16,16 +24,28 @@ _ALL_LAYERS = 2**31 - 1
 
 
 class Weights:
-    def __init__(self, path: Path, pointer: Any, lora: Any, *, owned: bool) -> None:
+    def __init__(
+        self, path: Path, pointer: Any, lora: Any, *, owned: bool, offloaded: bool
+    ) -> None:
         llama = bindings()
         self.path = path
         self.lora = lora
+        self.offloaded = offloaded
         self._pointer = pointer
         self._owned = owned
         self._users = 0
         self._idle = threading.Condition()
         self.metadata = _metadata(pointer)
-        self.trained_context: int = llama.llama_model_n_ctx_train(pointer)
+        own = self.metadata.get("general.architecture")
+        # From the metadata, since a vocabulary-only load leaves llama.cpp's own figure at 0.
+        self.trained_context: int = llama.llama_model_n_ctx_train(pointer) or int(
+            self.metadata.get(f"{own}.context_length", 0)
+        )
+        self.generates = not (
+            self.metadata.get(f"{own}.attention.causal") == "false"
+            or llama.llama_model_has_encoder(pointer)
+            or llama.llama_model_is_diffusion(pointer)
+        )
         self.window: int = llama.llama_model_n_swa(pointer)
         self.recurrent: bool = llama.llama_model_is_recurrent(pointer) or self._is_hybrid()
 
@@ -39,7 +59,8 @@ class Weights:
         with native_errors() as errors:
             pointer = llama.llama_model_load_from_file(os.fsencode(path), params)
             if not pointer:
-                raise ModelLoadError(f"{path} {_fault(path, errors)} ({reason(errors)}).")
+                kind = OutOfMemoryError if is_memory_failure(errors) else ModelLoadError
+                raise kind(f"{path} {_fault(path, errors)} ({reason(errors)}).")
             lora = None
             if settings.lora_path:
                 lora = llama.llama_adapter_lora_init(pointer, os.fsencode(settings.lora_path))
@@ -48,7 +69,7 @@ class Weights:
                     raise ModelLoadError(
                         f"The LoRA adapter {settings.lora_path} did not load ({reason(errors)})."
                     )
-        return cls(path, pointer, lora, owned=True)
+        return cls(path, pointer, lora, owned=True, offloaded=gpu_layers != 0)
 
     @classmethod
     def borrow(cls, llama: Any, on_close: Callable[[], None]) -> "Weights":
@@ -57,7 +78,9 @@ class Weights:
         if llama.model is None:
             raise ModelClosedError("This llama_cpp.Llama has been closed.")
         llama._stack.callback(on_close)
-        return cls(Path(llama.model_path), llama.model, llama._lora_adapter, owned=False)
+        offloaded = bool(llama.model_params.n_gpu_layers and gpus())
+        path = Path(llama.model_path)
+        return cls(path, llama.model, llama._lora_adapter, owned=False, offloaded=offloaded)
 
     @contextlib.contextmanager
     def pointer(self) -> Iterator[Any]:
@@ -89,10 +112,6 @@ class Weights:
         return any(".ssm." in key or ".shortconv." in key for key in self.metadata)
 
 
-def is_llama(value: object) -> bool:
-    return not isinstance(value, str | os.PathLike) and isinstance(value, bindings().Llama)
-
-
 def _fault(path: Path, errors: list[str]) -> str:
     try:
         with path.open("rb") as file:
@@ -104,7 +123,7 @@ def _fault(path: Path, errors: list[str]) -> str:
         return "is not a GGUF file"
     if "file bounds" in said or "end of file" in said:
         return "is cut short; download it again"
-    if "alloc" in said:
+    if is_memory_failure(errors):
         return "does not fit in memory"
     if "unknown model architecture" in said or "unknown pre-tokenizer" in said:
         return "needs a newer llama-cpp-python"
