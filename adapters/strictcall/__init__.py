@@ -23,17 +23,19 @@ from strictcall.errors import (
     TruncatedError,
 )
 from strictcall.generator import Generator
-from strictcall.grammar.types import JsonSchema
+from strictcall.grammar.types import Choice, Grammar, JsonSchema, Regex
 from strictcall.model import Model
 from strictcall.starter import starter_model
 
 __version__ = "0.1.0"
 __all__ = [
     "ArgumentWarning",
+    "Choice",
     "ContextOverflowError",
     "Dialect",
     "GenerationError",
     "Generator",
+    "Grammar",
     "GrammarError",
     "InvalidRequestError",
     "InvalidResultError",
@@ -42,6 +44,7 @@ __all__ = [
     "ModelClosedError",
     "ModelLoadError",
     "ModelNotFoundError",
+    "Regex",
     "RequestTimeoutError",
     "SchemaError",
     "StrictCallError",

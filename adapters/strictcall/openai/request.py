@@ -5,8 +5,8 @@ from typing import Any
 
 from strictcall.engine.settings import parse_options, refuse_unknown
 from strictcall.errors import InvalidRequestError
-from strictcall.grammar.types import Output, as_output
 from strictcall.messages import Message, Options, Request
+from strictcall.openai import constraints
 from strictcall.openai.tools import parse_tool_choice, parse_tools
 
 _ALIASES = {"max_completion_tokens": "max_tokens", "repetition_penalty": "repeat_penalty"}
@@ -16,17 +16,31 @@ _STRUCTURE = (
     "parallel_tool_calls",
     "functions",
     "function_call",
-    "response_format",
-    "n",
+    *constraints.READERS,
 )
+# These say who asks and how OpenAI should bill, store or route. None of them shapes a reply.
+_BOOKKEEPING = (
+    "metadata",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+    "safety_identifier",
+    "service_tier",
+    "store",
+    "user",
+)
+# Clients send these with the value that asks for nothing. Any other value is refused.
+_NEUTRAL: dict[str, Any] = {
+    "n": 1,
+    "best_of": 1,
+    "echo": False,
+    "modalities": ["text"],
+    "suffix": "",
+}
 
 
 def parse_request(prompt: tuple[Message, ...] | str, fields: Mapping[str, Any]) -> Request:
     """A field that is None counts as not given. An unknown one is an error."""
-    refuse_unknown(fields, [*Options.model_fields, *_ALIASES, *_STRUCTURE])
-    given = {_ALIASES.get(name, name): value for name, value in fields.items() if value is not None}
-    if given.pop("n", 1) != 1:
-        raise InvalidRequestError("n must be 1. Concurrent requests share their prompt's cache.")
+    given = _given(fields)
     parallel = given.pop("parallel_tool_calls", True)
     if not isinstance(parallel, bool):
         raise InvalidRequestError("parallel_tool_calls must be true or false.")
@@ -41,28 +55,20 @@ def parse_request(prompt: tuple[Message, ...] | str, fields: Mapping[str, Any]) 
     tools = parse_tools(tools)
     if tools and isinstance(prompt, str):
         raise InvalidRequestError("Tools need chat messages, not a raw prompt.")
-    output = parse_response_format(given.pop("response_format", None))
+    output = constraints.take_output(given)
     options = parse_options(Options, given)
     return Request(prompt, options, tools, parse_tool_choice(choice, tools), parallel, output)
 
 
-def parse_response_format(value: Any) -> Output | None:
-    """Takes OpenAI's and llama-cpp-python's dicts, and any output type."""
-    if not isinstance(value, Mapping):
-        return as_output(value)
-    match value:
-        case {"type": "text"}:
-            return None
-        case {"type": "json_schema", "json_schema": {"schema": Mapping() as schema} as wrapper}:
-            described = (
-                {"description": wrapper["description"]} if wrapper.get("description") else {}
-            )
-            return as_output({**described, **schema})
-        case {"type": "json_object" | "json_schema", "schema": Mapping() as schema}:
-            return as_output(schema)
-        case {"type": "json_object"} if value.get("schema") is None:
-            return as_output({"type": "object"})
-    raise InvalidRequestError(
-        "response_format must be {'type': 'text'}, {'type': 'json_object'} or "
-        "{'type': 'json_schema', 'json_schema': {'schema': {...}}}."
-    )
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    known = [*Options.model_fields, *_ALIASES, *_STRUCTURE, *_BOOKKEEPING, *_NEUTRAL]
+    refuse_unknown(fields, known)
+    given = {
+        _ALIASES.get(name, name): value
+        for name, value in fields.items()
+        if value is not None and name not in _BOOKKEEPING
+    }
+    for name, neutral in _NEUTRAL.items():
+        if given.pop(name, neutral) != neutral:
+            raise InvalidRequestError(f"{name} must be {neutral!r}; no other value is supported.")
+    return given

@@ -1,0 +1,1 @@
+"""Reads the regexes and grammars that users write, and restates them for the grammar engines."""
