@@ -8,5 +8,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from langchain_strictcall.chat_models import ChatLlamaCpp
+from langchain_strictcall.embeddings import LlamaCppEmbeddings
+from langchain_strictcall.llms import LlamaCpp
 
-__all__ = ["ChatLlamaCpp"]
+__all__ = ["ChatLlamaCpp", "LlamaCpp", "LlamaCppEmbeddings"]

@@ -25,6 +25,8 @@ class Embeddings(NamedTuple):
     # As pooled, not normalised.
     vectors: list[list[float]]
     tokens: int
+    # Whether a text was cut to fit.
+    truncated: bool = False
 
 
 class Embedder:
@@ -39,15 +41,21 @@ class Embedder:
         self.size = min(self.size, weights.trained_context)
         self._sequences = min(self.size, 1 if weights.recurrent else _SEQUENCES)
 
-    def embed(self, texts: Sequence[str]) -> Embeddings:
+    @property
+    def pools_by_default(self) -> bool:
+        """Whether neither the GGUF nor the settings name a pooling, so that the mean is taken."""
+        return self._settings.pooling_type in (None, -1) and not self._own_pooling()
+
+    def embed(self, texts: Sequence[str], *, truncate: bool = False) -> Embeddings:
         if self._settings.vocab_only:
             raise InvalidRequestError("A model loaded with vocab_only=True cannot embed.")
-        inputs = [self._tokenize(text) for text in texts]
+        whole = [self._tokenize(text) for text in texts]
+        inputs = [self._fit(tokens, truncate) for tokens in whole]
         vectors = []
         for group in self._groups(inputs):
             with self._lock:
                 vectors += self._run(group)
-        return Embeddings(vectors, sum(map(len, inputs)))
+        return Embeddings(vectors, sum(map(len, inputs)), inputs != whole)
 
     def close(self) -> None:
         with self._lock:
@@ -63,12 +71,18 @@ class Embedder:
         tokens = [*before, *self._vocabulary.encode_text(text), *after]
         if not tokens:
             raise InvalidRequestError("This model cannot embed an empty text.")
-        if len(tokens) > self.size:
+        return tokens
+
+    def _fit(self, tokens: list[int], truncate: bool) -> list[int]:
+        if len(tokens) <= self.size:
+            return tokens
+        _, after = self._vocabulary.frame
+        if not truncate or len(after) >= self.size:
             raise ContextOverflowError(
                 f"A text has {len(tokens)} tokens, and the model embeds at most {self.size}. "
                 "Split the text or raise n_ctx."
             )
-        return tokens
+        return tokens[: self.size - len(after)] + after
 
     def _groups(self, inputs: list[list[int]]) -> Iterator[list[list[int]]]:
         group: list[list[int]] = []
@@ -109,10 +123,12 @@ class Embedder:
         params.n_ctx = params.n_batch = params.n_ubatch = self.size
         params.n_seq_max = self._sequences
         params.embeddings = True
-        metadata = self._weights.metadata
         if params.pooling_type == llama.LLAMA_POOLING_TYPE_UNSPECIFIED:
-            own = int(metadata.get(f"{metadata['general.architecture']}.pooling_type", 0))
-            params.pooling_type = own or llama.LLAMA_POOLING_TYPE_MEAN
+            params.pooling_type = self._own_pooling() or llama.LLAMA_POOLING_TYPE_MEAN
         if params.pooling_type in (llama.LLAMA_POOLING_TYPE_NONE, llama.LLAMA_POOLING_TYPE_RANK):
             raise InvalidRequestError("Embedding needs mean, CLS or last-token pooling_type.")
         return open_context(self._weights, self._settings, params)
+
+    def _own_pooling(self) -> int:
+        metadata = self._weights.metadata
+        return int(metadata.get(f"{metadata['general.architecture']}.pooling_type", 0))

@@ -1,74 +1,77 @@
-"""LlamaIndex's messages to OpenAI's dicts, and events to its cumulative responses."""
+"""LlamaIndex's messages and tools to ours."""
 
-import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
-from llama_index.core.base.llms.types import (
-    ChatMessage,
-    ChatResponse,
-    CompletionResponse,
-    TextBlock,
-    ToolCallBlock,
-)
+from llama_index.core.base.llms.types import ChatMessage, TextBlock, ThinkingBlock, ToolCallBlock
+from llama_index.core.tools import BaseTool, FunctionTool
+from pydantic import BaseModel
 
-from strictcall.messages import CallEnd, Event, Reply, TextDelta, ToolCall
-from strictcall.openai.response import call_dict, usage_dict
+from strictcall.messages import Tool
+from strictcall.openai.tools import make_tool, parse_tool
+from strictcall.wrapping.described import Described
+
+Json = dict[str, Any]
 
 
-def to_openai(message: ChatMessage) -> dict[str, Any]:
-    calls = [block for block in message.blocks if isinstance(block, ToolCallBlock)]
+def to_openai(message: ChatMessage) -> Json:
+    content: list[Json] = []
+    calls: list[Json] = []
+    reasoning = ""
+    for block in message.blocks:
+        if isinstance(block, TextBlock):
+            content.append({"type": "text", "text": block.text})
+        elif isinstance(block, ThinkingBlock):
+            reasoning += block.content or ""
+        elif isinstance(block, ToolCallBlock):
+            function = {"name": block.tool_name, "arguments": block.tool_kwargs}
+            calls.append({"id": block.tool_call_id, "function": function})
+        elif block.block_type != "cache":  # The prefix cache needs no marks.
+            content.append({"type": block.block_type})
+    extra = message.additional_kwargs
+    # Histories from older releases hold only the OpenAI client's objects.
+    older = [
+        it.model_dump() if isinstance(it, BaseModel) else it for it in extra.get("tool_calls") or ()
+    ]
     return {
-        "role": message.role.value,
-        "content": [
-            {"type": block.block_type, "text": block.text if isinstance(block, TextBlock) else ""}
-            for block in message.blocks
-            if not isinstance(block, ToolCallBlock)
-        ],
-        "tool_calls": [
-            {
-                "id": call.tool_call_id,
-                "function": {"name": call.tool_name, "arguments": call.tool_kwargs},
-            }
-            for call in calls
-        ],
-        "tool_call_id": message.additional_kwargs.get("tool_call_id"),
+        "role": "assistant" if message.role in ("chatbot", "model") else message.role.value,
+        "content": content,
+        "reasoning_content": reasoning,
+        "tool_calls": calls or older,
+        **{name: extra.get(name) for name in ("tool_call_id", "name", "function_call")},
     }
 
 
-def to_completion(response: ChatResponse) -> CompletionResponse:
-    text = response.message.content or ""
-    return CompletionResponse(text=text, delta=response.delta, raw=response.raw)
+def to_tool(tool: Any) -> Tool:
+    if isinstance(tool, Described):
+        return to_tool(tool.source)
+    if not isinstance(tool, BaseTool):
+        return parse_tool(tool)
+    about = tool.metadata
+    if output := output_class(tool):
+        # Where the class has no docstring, the tool's description is a helper's signature.
+        return make_tool(about.name, None, output, ordered=True)
+    return make_tool(about.name, _description(tool), about.fn_schema or about.get_parameters_dict())
 
 
-class Responses:
-    """Folds events into responses that each hold the whole message so far."""
+def output_class(tool: Any) -> type[BaseModel] | None:
+    """The class of a pydantic program's tool, which carries a result and runs nothing."""
+    if not isinstance(tool, FunctionTool):
+        return None
+    made_by = getattr(tool.real_fn, "__qualname__", "").partition(".")[0]
+    return tool.metadata.fn_schema if made_by == "get_function_tool" else None
 
-    def __init__(self) -> None:
-        self._text = ""
-        self._calls: list[ToolCall] = []
 
-    def add(self, event: Event) -> ChatResponse | None:
-        delta, raw = "", {}
-        match event:
-            case TextDelta():
-                delta = event.text
-                self._text += delta
-            case CallEnd():
-                self._calls.append(event.call)
-            case Reply():
-                raw = {
-                    "usage": usage_dict(event.usage),
-                    "timings": dataclasses.asdict(event.timings),
-                }
-            case _:
-                return None
-        blocks = [
-            ToolCallBlock(tool_call_id=call.id, tool_name=call.name, tool_kwargs=call.arguments)
-            for call in self._calls
-        ]
-        message = ChatMessage(
-            role="assistant",
-            blocks=[TextBlock(text=self._text), *blocks],
-            additional_kwargs={"tool_calls": list(map(call_dict, self._calls))} if blocks else {},
-        )
-        return ChatResponse(message=message, delta=delta, raw=raw)
+def output_classes(tools: Any) -> dict[str, type[BaseModel]]:
+    """By tool name."""
+    if not isinstance(tools, Sequence):
+        return {}
+    sources = (tool.source if isinstance(tool, Described) else tool for tool in tools)
+    return {tool.metadata.name: kind for tool in sources if (kind := output_class(tool))}
+
+
+def _description(tool: BaseTool) -> str:
+    """Without the Python signature that LlamaIndex puts first, which repeats the schema."""
+    first, _, rest = tool.metadata.description.partition("\n")
+    is_signature = first.startswith(f"{tool.metadata.name}(") and rest.strip()
+    return rest.strip() if is_signature else tool.metadata.description

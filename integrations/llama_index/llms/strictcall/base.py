@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,101 +14,90 @@ from llama_index.core.base.llms.types import (
     CompletionResponse,
     CompletionResponseAsyncGen,
     CompletionResponseGen,
-    LLMMetadata,
     ToolCallBlock,
 )
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
-from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.llms.llm import ToolSelection
 from llama_index.core.tools import BaseTool
-from pydantic import Field, PrivateAttr
 
-from llama_index.llms.strictcall._messages import Responses, to_completion, to_openai
-from strictcall import InvalidResultError, Model
-from strictcall.openai.history import parse_messages
-from strictcall.openai.tools import make_tool
+from llama_index.llms.strictcall._messages import output_class, output_classes, to_tool
+from llama_index.llms.strictcall._responses import Stream, to_completion, whole_response
+from llama_index.llms.strictcall._settings import Configured
+from llama_index.llms.strictcall._structured import StructuredPrediction
+from strictcall import InvalidResultError
 from strictcall.turn import waiting
 from strictcall.turn.turn import Turn
+from strictcall.wrapping.arguments import Arguments
+from strictcall.wrapping.client import Prompt
+from strictcall.wrapping.described import described_tool
 
 
-class LlamaCPP(FunctionCallingLLM):
+class LlamaCPP(Configured, StructuredPrediction):
     """A local GGUF model whose tool calls and structured output are valid for their schemas."""
 
-    model_path: str
-    temperature: float = 0.1
-    max_new_tokens: int | None = None
-    generate_kwargs: dict[str, Any] = Field(default_factory=dict)
-    model_kwargs: dict[str, Any] = Field(default_factory=dict)
-
-    _model: Model = PrivateAttr()
-
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._model = Model(self.model_path, **self.model_kwargs)
-
-    @property
-    def metadata(self) -> LLMMetadata:
-        return LLMMetadata(
-            context_window=self._model.n_ctx(),
-            num_output=self.max_new_tokens or -1,
-            model_name=self._model._name,
-            is_chat_model=True,
-            is_function_calling_model=True,
-        )
+    @classmethod
+    def class_name(cls) -> str:
+        return "strictcall_llm"
 
     @llm_chat_callback()
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return deque(self._responses(messages, kwargs), maxlen=1)[0]
+        return self._respond(self._chat_prompt(messages, kwargs), kwargs)
 
     @llm_chat_callback()
     def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
-        return self._responses(messages, kwargs)
+        return self._stream(self._turn(self._chat_prompt(messages, kwargs), kwargs), kwargs)
 
     @llm_chat_callback()
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return [response async for response in self._async_responses(messages, kwargs)][-1]
+        return await self._async_respond(self._chat_prompt(messages, kwargs), kwargs)
 
     @llm_chat_callback()
     async def astream_chat(
         self, messages: Sequence[ChatMessage], **kwargs: Any
     ) -> ChatResponseAsyncGen:
-        return self._async_responses(messages, kwargs)
+        turn = await asyncio.to_thread(self._turn, self._chat_prompt(messages, kwargs), kwargs)
+        return self._async_stream(turn, kwargs)
 
     @llm_completion_callback()
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
-        return to_completion(deque(self._responses(_ask(prompt, formatted), kwargs), maxlen=1)[0])
+        return to_completion(self._respond(self._completion_prompt(prompt, formatted), kwargs))
 
     @llm_completion_callback()
     def stream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> CompletionResponseGen:
-        return (to_completion(part) for part in self._responses(_ask(prompt, formatted), kwargs))
+        turn = self._turn(self._completion_prompt(prompt, formatted), kwargs)
+        return (to_completion(response) for response in self._stream(turn, kwargs))
 
     @llm_completion_callback()
     async def acomplete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> CompletionResponse:
-        parts = self._async_responses(_ask(prompt, formatted), kwargs)
-        return to_completion([part async for part in parts][-1])
+        response = await self._async_respond(self._completion_prompt(prompt, formatted), kwargs)
+        return to_completion(response)
 
     @llm_completion_callback()
     async def astream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> CompletionResponseAsyncGen:
-        parts = self._async_responses(_ask(prompt, formatted), kwargs)
-        return (to_completion(part) async for part in parts)
+        turn = await asyncio.to_thread(
+            self._turn, self._completion_prompt(prompt, formatted), kwargs
+        )
+        return (to_completion(response) async for response in self._async_stream(turn, kwargs))
 
     def get_tool_calls_from_response(
         self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
     ) -> list[ToolSelection]:
         calls = [block for block in response.message.blocks if isinstance(block, ToolCallBlock)]
         if error_on_no_tool_call and not calls:
-            raise InvalidResultError("The reply has no tool call. Pass tool_required=True.")
+            raise NoToolCallError("The reply has no tool call. Pass tool_required=True for one.")
         return [
             ToolSelection(
                 tool_id=call.tool_call_id or "",
                 tool_name=call.tool_name,
-                tool_kwargs=json.loads(str(call.tool_kwargs)),
+                tool_kwargs=json.loads(given)
+                if isinstance(given := call.tool_kwargs, str)
+                else given,
             )
             for call in calls
         ]
@@ -125,37 +113,44 @@ class LlamaCPP(FunctionCallingLLM):
         **kwargs: Any,
     ) -> dict[str, Any]:
         asked = ChatMessage(user_msg) if isinstance(user_msg, str) else user_msg
-        described = (tool.metadata for tool in tools)
+        # A streaming program passes tool_choice=None, and forgets to pass tool_required.
+        is_program = "tool_choice" in kwargs and len(tools) == 1 and output_class(tools[0])
+        required = "required" if tool_required or is_program else None
         return {
+            "parallel_tool_calls": allow_parallel_tool_calls,
             **kwargs,
             "messages": [*(chat_history or []), *([asked] if asked else [])],
-            "tools": [make_tool(it.name, it.description, it.fn_schema) for it in described],
-            "tool_choice": kwargs.get("tool_choice") or ("required" if tool_required else None),
-            "parallel_tool_calls": allow_parallel_tool_calls,
+            "tools": [described_tool(tool, to_tool(tool)) for tool in tools],
+            "tool_choice": required if kwargs.get("tool_choice") is None else kwargs["tool_choice"],
         }
 
-    def _responses(
-        self, prompt: Sequence[ChatMessage] | str, kwargs: dict[str, Any]
-    ) -> ChatResponseGen:
-        responses = Responses()
-        with contextlib.closing(waiting.events(self._turn(prompt, kwargs))) as events:
-            yield from filter(None, map(responses.add, events))
+    def _turn(self, prompt: Prompt, given: Arguments) -> Turn:
+        fields = dict(given)
+        if "max_new_tokens" in fields:
+            fields["max_tokens"] = fields.pop("max_new_tokens")
+        if isinstance(fields.get("tools"), list | tuple):
+            fields["tools"] = list(map(to_tool, fields["tools"]))
+        return self._client.turn(prompt, self._defaults(), fields)
 
-    async def _async_responses(
-        self, prompt: Sequence[ChatMessage] | str, kwargs: dict[str, Any]
-    ) -> ChatResponseAsyncGen:
-        responses, turn = Responses(), await asyncio.to_thread(self._turn, prompt, kwargs)
+    def _respond(self, prompt: Prompt, given: Arguments) -> ChatResponse:
+        return whole_response(waiting.reply(self._turn(prompt, given)), self._client.load()._name)
+
+    async def _async_respond(self, prompt: Prompt, given: Arguments) -> ChatResponse:
+        reply = await waiting.async_reply(await asyncio.to_thread(self._turn, prompt, given))
+        return whole_response(reply, self._client.load()._name)
+
+    def _stream(self, turn: Turn, given: Arguments) -> ChatResponseGen:
+        stream = Stream(self._client.load()._name, output_classes(given.get("tools")))
+        with contextlib.closing(waiting.events(turn)) as events:
+            yield from filter(None, map(stream.add, events))
+
+    async def _async_stream(self, turn: Turn, given: Arguments) -> ChatResponseAsyncGen:
+        stream = Stream(self._client.load()._name, output_classes(given.get("tools")))
         async with contextlib.aclosing(waiting.async_events(turn)) as events:
             async for event in events:
-                if response := responses.add(event):
+                if response := stream.add(event):
                     yield response
 
-    def _turn(self, prompt: Sequence[ChatMessage] | str, kwargs: dict[str, Any]) -> Turn:
-        defaults = {"temperature": self.temperature, "max_tokens": self.max_new_tokens}
-        parsed = prompt if isinstance(prompt, str) else parse_messages(list(map(to_openai, prompt)))
-        fields = {**defaults, **self.generate_kwargs, **kwargs}
-        return self._model._turn(self._model._request(parsed, fields))
 
-
-def _ask(prompt: str, formatted: bool) -> Sequence[ChatMessage] | str:
-    return prompt if formatted else [ChatMessage(prompt)]
+class NoToolCallError(InvalidResultError, ValueError):
+    """A `ValueError`, as LlamaIndex's own classes raise here."""

@@ -1,0 +1,190 @@
+"""The text-completion model."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Self
+
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.language_models import LLM, LangSmithParams, LanguageModelInput
+from langchain_core.outputs import Generation, GenerationChunk, LLMResult
+from langchain_core.runnables import Runnable
+from pydantic import PrivateAttr
+
+from langchain_strictcall._base import Generating
+from langchain_strictcall._errors import standard_errors
+from langchain_strictcall._replies import reply_info, total_usage
+from langchain_strictcall._running import Run
+from langchain_strictcall._structured import output_of, structured
+from langchain_strictcall._tools import describe_format, output_type, to_fields
+from strictcall import InvalidRequestError
+from strictcall.messages import Event, Reply, TextDelta
+from strictcall.turn import waiting
+
+_RUN_KEYWORDS = ("callbacks", "metadata", "run_id", "run_name", "stop", "tags")
+
+
+class LlamaCpp(Generating, LLM):
+    """Continues a raw prompt, with no chat template. It takes the arguments of `ChatLlamaCpp`."""
+
+    _call_keywords: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+
+    def with_structured_output(
+        self,
+        schema: Any,
+        *,
+        method: str = "json_schema",
+        include_raw: bool = False,
+        **kwargs: Any,
+    ) -> Runnable[LanguageModelInput, Any]:
+        """Returns values of `schema`. The prompt is sent as it is, so it should name the fields."""
+        kind = output_type(schema)
+        with standard_errors():
+            if method not in ("json_schema", "json_mode"):
+                raise InvalidRequestError(f"method={method!r} needs ChatLlamaCpp.")
+            output_of(kind)
+            model = self.bind(response_format=describe_format(kind), echo=False, **kwargs)
+        return structured(model, kind, as_call=False, include_raw=include_raw)
+
+    def generate(self, *args: Any, **kwargs: Any) -> LLMResult:
+        return LLM.generate(self._keyed_by(kwargs), *args, **kwargs)
+
+    async def agenerate(self, *args: Any, **kwargs: Any) -> LLMResult:
+        return await LLM.agenerate(self._keyed_by(kwargs), *args, **kwargs)
+
+    def _keyed_by(self, kwargs: dict[str, Any]) -> Self:
+        """LangChain leaves a call's keywords out of an LLM's cache key, even a constraint."""
+        copy = self.model_copy()
+        copy._call_keywords = {name: kwargs[name] for name in kwargs if name not in _RUN_KEYWORDS}
+        return copy
+
+    @property
+    def _llm_type(self) -> str:
+        return "strictcall"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        given = dict(self._call_keywords)
+        echo = given.pop("echo", self.echo)
+        params = self._identity(given)
+        # LangChain overwrites "stop" with the call's.
+        return params | {"stop_sequences": params.pop("stop", None), "echo": echo}
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
+        return self._tracing("llm", stop, kwargs)
+
+    def _call(
+        self,
+        prompt: str,
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> str:
+        return self._generate([prompt], stop, run_manager, **kwargs).generations[0][0].text
+
+    def _generate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        runs = [self._prepare(prompt, stop, kwargs) for prompt in prompts]
+        if self._reports_tokens(run_manager):
+            # One at a time, since LangChain gives every prompt's tokens to the same listener.
+            last = [self._report(run, run_manager) for run in runs]
+        else:
+            with standard_errors():
+                last = list(map(Run.checked, runs, waiting.replies([run.turn for run in runs])))
+        return self._result(prompts, last, kwargs)
+
+    async def _agenerate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        listener = run_manager if self._reports_tokens(run_manager) else None
+
+        async def finish(prompt: str) -> Event:
+            run = await asyncio.to_thread(self._prepare, prompt, stop, kwargs)
+            async with contextlib.aclosing(run.async_events()) as events:
+                async for event in events:
+                    if listener and (chunk := self._chunk(event)):
+                        await listener.on_llm_new_token(chunk.text, chunk=chunk)
+            return event
+
+        if listener:
+            return self._result(prompts, [await finish(prompt) for prompt in prompts], kwargs)
+        return self._result(prompts, await waiting.gather(map(finish, prompts)), kwargs)
+
+    def _stream(
+        self,
+        prompt: str,
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> Iterator[GenerationChunk]:
+        run = self._prepare(prompt, stop, kwargs)
+        if echo := self._echo(prompt, kwargs):
+            yield GenerationChunk(text=echo)
+        with contextlib.closing(run.events()) as events:
+            for chunk in filter(None, map(self._chunk, events)):
+                if run_manager:
+                    run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+                yield chunk
+
+    async def _astream(
+        self,
+        prompt: str,
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> AsyncIterator[GenerationChunk]:
+        run = await asyncio.to_thread(self._prepare, prompt, stop, kwargs)
+        if echo := self._echo(prompt, kwargs):
+            yield GenerationChunk(text=echo)
+        async with contextlib.aclosing(run.async_events()) as events:
+            async for event in events:
+                if chunk := self._chunk(event):
+                    if run_manager:
+                        await run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+                    yield chunk
+
+    def _defaults(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._defaults().items() if name != "echo"}
+
+    def _prepare(self, prompt: str, stop: list[str] | None, given: dict[str, Any]) -> Run:
+        with standard_errors():
+            fields = to_fields(given | {"stop": stop, "echo": None})
+            return Run(self._client.turn(prompt, self._defaults(), fields), given)
+
+    def _report(self, run: Run, listener: Any) -> Event:
+        with contextlib.closing(run.events()) as events:
+            for event in events:
+                if chunk := self._chunk(event):
+                    listener.on_llm_new_token(chunk.text, chunk=chunk)
+        return event
+
+    def _echo(self, prompt: str, given: dict[str, Any]) -> str:
+        return prompt if given.get("echo", self.model_kwargs.get("echo", self.echo)) else ""
+
+    def _chunk(self, event: Event) -> GenerationChunk | None:
+        if isinstance(event, Reply):
+            return GenerationChunk(text="", generation_info=reply_info(event, self.model_name))
+        return GenerationChunk(text=event.text) if isinstance(event, TextDelta) else None
+
+    def _result(self, prompts: list[str], last: list[Event], given: dict[str, Any]) -> LLMResult:
+        replies = [event for event in last if isinstance(event, Reply)]
+        infos = [reply_info(reply, self.model_name) for reply in replies]
+        return LLMResult(
+            generations=[
+                [Generation(text=self._echo(prompt, given) + reply.text, generation_info=info)]
+                for prompt, reply, info in zip(prompts, replies, infos, strict=True)
+            ],
+            llm_output=total_usage(infos, self.model_name),
+        )

@@ -1,0 +1,177 @@
+"""The constructor of `LlamaCPP`, and what it reports about its model."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llama_index.core.base.llms.generic_utils import messages_to_prompt as default_chat_prompt
+from llama_index.core.base.llms.types import ChatMessage, LLMMetadata
+from llama_index.core.callbacks import CallbackManager
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.llms.llm import default_completion_to_prompt
+from llama_index.core.types import BaseOutputParser, PydanticProgramMode
+from llama_index.core.utils import get_tokenizer
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+
+from llama_index.llms.strictcall import _window
+from llama_index.llms.strictcall._download import download
+from llama_index.llms.strictcall._messages import to_openai
+from strictcall.chat.schema_text import describe_fields
+from strictcall.engine.settings import warn_without_effect
+from strictcall.openai.constraints import parse_response_format
+from strictcall.wrapping.arguments import Arguments, check_names, split
+from strictcall.wrapping.client import Client, Prompt, source_and_path
+
+
+class Configured(FunctionCallingLLM):
+    model_config = ConfigDict(protected_namespaces=())
+
+    model_url: str | None = Field(default=None, description="Where to download the GGUF from.")
+    model_path: str | None = Field(default=None, description="The GGUF file.")
+    temperature: float = 0.1
+    max_new_tokens: int | None = Field(default=None, description="None: until the context is full.")
+    context_window: int | None = Field(default=None, description="llama.cpp's n_ctx.")
+    generate_kwargs: Arguments = Field(default_factory=dict, description="Request settings.")
+    model_kwargs: Arguments = Field(default_factory=dict, description="Load settings.")
+    verbose: bool = False
+
+    _client: Client = PrivateAttr()
+    # The global tokenizer, and the model's tokens for each of its own.
+    _ratio: tuple[int, float] = PrivateAttr(default=(0, 1.0))
+    _template_tokens: int = PrivateAttr(default=0)
+
+    def __init__(
+        self,
+        model_url: str | None = None,
+        model_path: str | os.PathLike[str] | None = None,
+        temperature: float = 0.1,
+        max_new_tokens: int | None = None,
+        context_window: int | None = None,
+        callback_manager: CallbackManager | None = None,
+        generate_kwargs: Arguments | None = None,
+        model_kwargs: Arguments | None = None,
+        verbose: bool = False,
+        system_prompt: str | None = None,
+        messages_to_prompt: Callable[[Sequence[ChatMessage]], str] | None = None,
+        completion_to_prompt: Callable[[str], str] | None = None,
+        pydantic_program_mode: PydanticProgramMode = PydanticProgramMode.DEFAULT,
+        output_parser: BaseOutputParser | None = None,
+        *,
+        client: Any = None,
+        **others: Any,
+    ) -> None:
+        """`client` is a `llama_cpp.Llama` or a `strictcall.Model` to use instead of a file.
+
+        Other keywords are load or request settings, and join `model_kwargs` or `generate_kwargs`.
+        """
+        fields = type(self).model_fields
+        inherited = {name: others.pop(name) for name in fields.keys() & others.keys()}
+        check_names(others, [*fields, "client"])
+        check_names([*(model_kwargs or {}), *(generate_kwargs or {})], ())
+        loading, defaults = split(others)
+        if model_url and not (client or model_path):
+            model_path = download(model_url)
+        source, path = source_and_path(client, model_path)
+        values: Arguments = {
+            "model_url": model_url,
+            "model_path": path,
+            "temperature": temperature,
+            "max_new_tokens": max_new_tokens,
+            "context_window": context_window,
+            "callback_manager": callback_manager or CallbackManager([]),
+            "generate_kwargs": defaults | (generate_kwargs or {}),
+            "model_kwargs": loading | (model_kwargs or {}),
+            "verbose": verbose,
+            "system_prompt": system_prompt,
+            "messages_to_prompt": messages_to_prompt,
+            "completion_to_prompt": completion_to_prompt,
+            "pydantic_program_mode": pydantic_program_mode,
+            "output_parser": output_parser,
+        }
+        super().__init__(**values, **inherited)
+        if self.pydantic_program_mode not in ("default", "function", "llm"):
+            warn_without_effect("pydantic_program_mode", "structured output uses the grammar")
+        self._client = Client(source, split(self._arguments())[0])
+        self._client.check(self._defaults())
+        if self._client.has_template:
+            turns = [{"role": "system", "content": "."}, {"role": "user", "content": "."}]
+            self._template_tokens = len(self._client.load().tokenize_chat(turns))
+
+    # LlamaIndex's own pair drops what it cannot pickle, and loads the model where it unpickles.
+    def __getstate__(self) -> dict[Any, Any]:
+        return BaseModel.__getstate__(self)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        BaseModel.__setstate__(self, state)
+
+    @property
+    def metadata(self) -> LLMMetadata:
+        model, tokenizer = self._client.load(), get_tokenizer()
+        if self._ratio[0] != id(tokenizer):
+            self._ratio = (id(tokenizer), _window.token_ratio(model, tokenizer))
+        size = model.n_ctx()
+        reply = _window.reply_room(size, self._defaults().get("max_tokens"))
+        # A completion function only takes effect in `predict` where this is False.
+        is_chat_model = self.completion_to_prompt is default_completion_to_prompt and (
+            self._client.has_template or self.messages_to_prompt is not default_chat_prompt
+        )
+        return LLMMetadata(
+            context_window=_window.packing_window(
+                size, reply, self._template_tokens, self._ratio[1]
+            ),
+            num_output=reply,
+            model_name=self.model_path or model._name,
+            is_chat_model=is_chat_model,
+            is_function_calling_model=True,
+        )
+
+    def tokenize(self, text: str) -> list[int]:
+        """The ids of plain text. `Settings.tokenizer = llm.tokenize` makes packing exact."""
+        return self._client.load().tokenize(text)
+
+    def close(self) -> None:
+        """Frees the model's memory, unless another object shares it."""
+        self._client.close()
+
+    def _arguments(self) -> Arguments:
+        own = {
+            "n_ctx": self.context_window,
+            "verbose": self.verbose or None,
+            "temperature": self.temperature,
+            "max_tokens": self.max_new_tokens,
+        }
+        return own | self.model_kwargs | self.generate_kwargs
+
+    def _defaults(self) -> Arguments:
+        return split(self._arguments())[1]
+
+    def _chat_prompt(self, messages: Sequence[ChatMessage], given: Arguments) -> Prompt:
+        custom = self.messages_to_prompt
+        if custom is None or custom is default_chat_prompt:
+            return list(map(to_openai, messages))
+        if given.get("tools") or given.get("functions"):
+            warn_without_effect(
+                "messages_to_prompt", "it cannot show tools, so calls with tools use the template"
+            )
+            return list(map(to_openai, messages))
+        return custom(_with_schema(messages, given.get("response_format")))
+
+    def _completion_prompt(self, prompt: str, formatted: bool) -> Prompt:
+        custom = self.completion_to_prompt
+        if formatted:
+            return prompt
+        if custom is not None and custom is not default_completion_to_prompt:
+            return custom(prompt)
+        if self.messages_to_prompt is not default_chat_prompt or self._client.has_template:
+            return self._chat_prompt([ChatMessage(prompt)], {})
+        return prompt
+
+
+def _with_schema(messages: Sequence[ChatMessage], response_format: Any) -> Sequence[ChatMessage]:
+    """A raw prompt is sent as it is, so the fields have to be named before it is written."""
+    output = parse_response_format(response_format)
+    if output is None or output.json_schema is None or not messages:
+        return messages
+    *earlier, last = messages
+    text = f"{last.content or ''}\n\nAnswer in JSON:\n{describe_fields(output.json_schema)}"
+    return [*earlier, ChatMessage(text, role=last.role)]

@@ -1,0 +1,125 @@
+"""Structured prediction, with the schema as the constraint on the reply itself.
+
+LlamaIndex's own way sends it as a tool, which takes a longer prompt and is not forced in streams.
+"""
+
+import contextlib
+from collections.abc import AsyncGenerator, Generator
+from typing import Any
+
+from llama_index.core.base.llms.types import ChatMessage, ChatResponse
+from llama_index_instrumentation import get_dispatcher
+from llama_index.core.instrumentation.events.llm import (
+    LLMStructuredPredictEndEvent,
+    LLMStructuredPredictInProgressEvent,
+    LLMStructuredPredictStartEvent,
+)
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.program.utils import create_flexible_model
+from llama_index.core.prompts import BasePromptTemplate
+from llama_index.core.types import Model
+from pydantic import BaseModel
+
+from strictcall.grammar.schema import schema_of
+from strictcall.wrapping.partial import PartialJson
+
+Keywords = dict[str, Any]
+
+dispatcher = get_dispatcher(__name__)
+# LlamaIndex's programs drop these too, having decided them.
+_TOOL_KEYWORDS = ("allow_parallel_tool_calls", "tool_choice", "tool_required")
+
+
+class StructuredPrediction(FunctionCallingLLM):
+    @dispatcher.span
+    def structured_predict(
+        self,
+        output_cls: type[Model],
+        prompt: BasePromptTemplate,
+        llm_kwargs: Keywords | None = None,
+        **prompt_args: Any,
+    ) -> Model:
+        messages, keywords = self._begin(output_cls, prompt, llm_kwargs, prompt_args)
+        result: Model = _finish(output_cls, self.chat(messages, **keywords))
+        return result
+
+    @dispatcher.span
+    async def astructured_predict(
+        self,
+        output_cls: type[Model],
+        prompt: BasePromptTemplate,
+        llm_kwargs: Keywords | None = None,
+        **prompt_args: Any,
+    ) -> Model:
+        messages, keywords = self._begin(output_cls, prompt, llm_kwargs, prompt_args)
+        result: Model = _finish(output_cls, await self.achat(messages, **keywords))
+        return result
+
+    @dispatcher.span
+    def stream_structured_predict(
+        self,
+        output_cls: type[Model],
+        prompt: BasePromptTemplate,
+        llm_kwargs: Keywords | None = None,
+        **prompt_args: Any,
+    ) -> Generator[Any]:
+        """Yields previews whose missing fields are None, then an instance of `output_cls`."""
+        messages, keywords = self._begin(output_cls, prompt, llm_kwargs, prompt_args)
+        previews = _Previews(output_cls)
+        with contextlib.closing(self.stream_chat(messages, **keywords)) as responses:
+            for response in responses:
+                yield from previews.add(response)
+        yield _finish(output_cls, response)
+
+    @dispatcher.span
+    async def astream_structured_predict(
+        self,
+        output_cls: type[Model],
+        prompt: BasePromptTemplate,
+        llm_kwargs: Keywords | None = None,
+        **prompt_args: Any,
+    ) -> AsyncGenerator[Any]:
+        async def results() -> AsyncGenerator[Any]:
+            messages, keywords = self._begin(output_cls, prompt, llm_kwargs, prompt_args)
+            previews = _Previews(output_cls)
+            async with contextlib.aclosing(await self.astream_chat(messages, **keywords)) as stream:
+                async for response in stream:
+                    for preview in previews.add(response):
+                        yield preview
+            yield _finish(output_cls, response)
+
+        return results()
+
+    def _begin(
+        self,
+        output_cls: type[BaseModel],
+        prompt: BasePromptTemplate,
+        llm_kwargs: Keywords | None,
+        prompt_args: Keywords,
+    ) -> tuple[list[ChatMessage], Keywords]:
+        dispatcher.event(
+            LLMStructuredPredictStartEvent(
+                output_cls=output_cls, template=prompt, template_args=prompt_args
+            )
+        )
+        messages = self._extend_messages(prompt.format_messages(llm=self, **prompt_args))
+        given = {name: it for name, it in (llm_kwargs or {}).items() if name not in _TOOL_KEYWORDS}
+        return messages, given | {"response_format": output_cls}
+
+
+def _finish(output_cls: type[BaseModel], response: ChatResponse) -> Any:
+    result = schema_of(output_cls).load(response.message.content or "")
+    dispatcher.event(LLMStructuredPredictEndEvent(output=result))
+    return result
+
+
+class _Previews:
+    def __init__(self, output_cls: type[BaseModel]) -> None:
+        self._flexible = create_flexible_model(output_cls)
+        self._json = PartialJson()
+
+    def add(self, response: ChatResponse) -> Generator[BaseModel]:
+        if self._json.add(response.delta or "") and isinstance(self._json.value, dict):
+            preview = self._flexible.model_validate(self._json.value)
+            dispatcher.event(LLMStructuredPredictInProgressEvent(output=preview))
+            yield preview
