@@ -4,65 +4,146 @@ import json
 import re
 from typing import assert_never
 
+from strictcall.errors import GrammarError
+from strictcall.grammar.regex import chars
+from strictcall.grammar.regex.write import count
 from strictcall.grammar.rules import (
+    Chars,
     Concat,
     Either,
-    JsonValue,
+    Intersection,
     Lark,
+    Lexeme,
     Pattern,
+    Ref,
     Repeat,
     Rule,
+    Shuffle,
     Text,
     Through,
 )
+
+_ESCAPES = {"/": r"\/", "\n": r"\n", "\r": r"\r", "\\\n": r"\n", "\\\r": r"\r"}
+_ESCAPED = re.compile(r"(?s)\\.|[/\n\r]")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def to_lark(start: Rule) -> str:
     if isinstance(start, Lark):
         return start.source
-    definitions: list[str] = []
-    names: dict[Rule, str] = {}
-
-    def reference(rule: Rule) -> str:
-        if rule not in names:
-            names[rule] = f"r{len(names)}"
-            lazy = "[lazy]" if isinstance(rule, Through) else ""
-            definitions.append(f"{names[rule]}{lazy}: {body(rule)}")
-        return names[rule]
-
-    def body(rule: Rule) -> str:
-        match rule:
-            case Text():
-                # The lexer is greedy and never backs up, so overlapping literals would clash.
-                return " ".join(json.dumps(char, ensure_ascii=False) for char in rule.text) or '""'
-            case Pattern() if rule.without:
-                name = names[rule].upper()
-                banned = " | ".join(json.dumps(text, ensure_ascii=False) for text in rule.without)
-                definitions.append(
-                    f"{name}: {regex_literal(rule.regex)} & ~(/(?s:.*)/ ({banned}) /(?s:.*)/)"
-                )
-                return name
-            case Pattern():
-                return regex_literal(rule.regex)
-            case Through():
-                return f"{regex_literal(rule.regex)} {json.dumps(rule.marker, ensure_ascii=False)}"
-            case Lark():
-                return f"%lark {{\n{rule.source}\n}}"
-            case Concat():
-                return " ".join(map(reference, rule.parts)) or '""'
-            case Either():
-                return " | ".join(map(reference, rule.options))
-            case Repeat():
-                most = "" if rule.most is None else rule.most
-                return f"{reference(rule.rule)}{{{rule.least},{most}}}"
-            case JsonValue():
-                return f"%json {json.dumps(rule.schema)}"
-        assert_never(rule)
-
-    return "\n".join([f"start: {reference(start)}", *definitions])
+    if isinstance(start, Either) and all(isinstance(it, Text) for it in start.options):
+        start = Lexeme(start)
+    return _Grammar().write(start)
 
 
 def regex_literal(regex: str) -> str:
-    escapes = {"/": r"\/", "\n": r"\n", "\r": r"\r", "\\\n": r"\n", "\\\r": r"\r"}
-    escaped = re.sub(r"(?s)\\.|[/\n\r]", lambda found: escapes.get(found[0], found[0]), regex)
-    return f"/{escaped}/" if regex else '""'
+    if "/" in regex or "\n" in regex or "\r" in regex:
+        regex = _ESCAPED.sub(lambda found: _ESCAPES.get(found[0], found[0]), regex)
+    return f"/{regex}/" if regex else '""'
+
+
+def _quote(text: str) -> str:
+    return _encode(text).replace("\x7f", r"\u007f")
+
+
+class _Grammar:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._names: dict[Rule, str] = {}
+        self._terminals: dict[str, str] = {}
+        # Rules nest too deeply for recursion: an object is a chain as long as its members.
+        self._waiting: list[tuple[str, Rule]] = []
+
+    def write(self, start: Rule) -> str:
+        self._waiting.append(("start", Concat((start,))))
+        while self._waiting:
+            name, rule = self._waiting.pop()
+            self._lines.append(f"{name}: {self._body(name, rule)}")
+        return "\n".join(self._lines)
+
+    def _symbols(self, rule: Rule) -> str:
+        if rule not in self._names:
+            name = f"r{len(self._names)}"
+            if isinstance(rule, Text | Pattern | Chars | Lexeme | Intersection):
+                name = self._body(name, rule)
+            else:
+                self._waiting.append((name + "[lazy]" * isinstance(rule, Through), rule))
+            self._names[rule] = name
+        return self._names[rule]
+
+    def _body(self, name: str, rule: Rule) -> str:
+        match rule:
+            case Text():
+                # The lexer is greedy and never backs up, so overlapping literals would clash.
+                return " ".join(map(_quote, rule.text)) or '""'
+            case Pattern() | Chars() | Lexeme() | Intersection():
+                return self._terminal(rule)
+            case Through():
+                return f"{_regular(Pattern(rule.regex, rule.without))} {_quote(rule.marker)}"
+            case Lark():
+                return f"%lark {{\n{rule.source}\n}}"
+            case Concat():
+                return " ".join(map(self._symbols, rule.parts)) or '""'
+            case Either():
+                return " | ".join(map(self._symbols, rule.options)) or self._terminal(Chars(()))
+            case Repeat():
+                if rule.most == 0:
+                    return '""'
+                inner = self._symbols(rule.rule)
+                return (f"({inner})" if " " in inner else inner) + count(rule.least, rule.most)
+            case Ref():
+                return self._symbols(rule.rule)
+            case Shuffle():
+                return self._shuffle(f"{name}_more", rule)
+        assert_never(rule)
+
+    def _shuffle(self, more: str, rule: Shuffle) -> str:
+        """`more` is a parametric rule: it has a bit for each part that has been written."""
+        needed, separator = len(rule.required), self._symbols(rule.separator)
+        first = [] if needed else ['""']
+        later = [f'"" %if bit_set({needed - 1})' if needed else '""']
+        for bit, part in enumerate(map(self._symbols, rule.required + rule.optional)):
+            condition = f"bit_clear({bit})"
+            if 0 < bit < needed:
+                condition = f"and({condition}, bit_set({bit - 1}))"
+            else:
+                first.append(f"{part} {more}::{1 << bit:#x}")
+            later.append(f"{separator} {part} {more}::set_bit({bit}) %if {condition}")
+        if rule.extra:
+            first.append(f"{self._symbols(rule.extra)} {more}::0x0")
+            later.append(f"{separator} {self._symbols(rule.extra)} {more}::_")
+        self._lines.append(f"{more}::_: " + "\n | ".join(later))
+        return " | ".join(first)
+
+    def _terminal(self, rule: Rule) -> str:
+        body = _regular(rule)
+        if body not in self._terminals:
+            self._terminals[body] = f"T{len(self._terminals)}"
+            self._lines.append(f"{self._terminals[body]}: {body}")
+        return self._terminals[body]
+
+
+def _regular(rule: Rule) -> str:
+    match rule:
+        case Text():
+            return _quote(rule.text)
+        case Pattern() if rule.without:
+            banned = " | ".join(map(_quote, rule.without))
+            return f"({regex_literal(rule.regex)} & ~(/(?s:.*)/ ({banned}) /(?s:.*)/))"
+        case Pattern():
+            return regex_literal(rule.regex)
+        case Chars():
+            return regex_literal(chars.spell(rule.ranges))
+        case Lexeme() | Ref():
+            return _regular(rule.rule)
+        case Concat():
+            return " ".join(map(_regular, rule.parts)) or '""'
+        case Either():
+            return f"({' | '.join(map(_regular, rule.options or (Chars(()),)))})"
+        case Repeat():
+            return f"({_regular(rule.rule)}){count(rule.least, rule.most)}"
+        case Intersection():
+            parts = [f"({_regular(part)})" for part in rule.rules]
+            parts += [f"~({_regular(part)})" for part in rule.excluded]
+            return f"({' & '.join(parts)})"
+    raise GrammarError(f"A {type(rule).__name__} rule cannot be part of a lexeme.")

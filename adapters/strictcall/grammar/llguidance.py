@@ -1,5 +1,6 @@
 """Runs rules on llguidance, which takes anything context-free and compiles in milliseconds."""
 
+import functools
 from collections.abc import Sequence
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
@@ -7,10 +8,22 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from strictcall.errors import GenerationError, GrammarError
 from strictcall.grammar.lark import to_lark
 from strictcall.grammar.matcher import Mask, unpack_mask
-from strictcall.grammar.rules import Rule
+from strictcall.grammar.rules import Lexeme, Rule, concat
 from strictcall.grammar.vocabulary import Vocabulary
 
 _SPECIAL = b"\xff"
+# The defaults refuse real schemas and grammars. These still bound the time and memory of a step.
+LIMITS = LLParserLimits(
+    max_items_in_row=100_000,
+    initial_lexer_fuel=50_000_000,
+    step_lexer_fuel=20_000_000,
+    step_max_items=20_000_000,
+    max_lexer_states=1_000_000,
+    max_grammar_size=5_000_000,
+    precompute_large_lexemes=False,
+    verbose_errors=False,
+)
+_QUICK = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False)
 
 
 class _TokenizerView:
@@ -41,11 +54,27 @@ class LLGuidance:
         self._vocabulary = vocabulary
 
     def compile(self, rule: Rule) -> "LLGuidanceMatcher":
-        limits = LLParserLimits(verbose_errors=False)
-        matcher = LLMatcher(self._tokenizer, to_lark(rule), log_level=0, limits=limits)
+        matcher = LLMatcher(self._tokenizer, to_lark(rule), log_level=0, limits=LIMITS)
         if matcher.is_error():
             raise GrammarError(f"The grammar does not compile: {matcher.get_error():.500}")
         return LLGuidanceMatcher(matcher, self._vocabulary)
+
+
+def is_empty(rule: Rule) -> bool:
+    """Whether a regular rule is known to match no text."""
+    return _is_empty(to_lark(Lexeme(concat(rule, "."))))
+
+
+@functools.lru_cache(4096)
+def _is_empty(grammar: str) -> bool:
+    matcher = LLMatcher(_bytes_tokenizer(), grammar, log_level=0, limits=_QUICK)
+    matcher.compute_bitmask()
+    return matcher.get_error().startswith("NoExtension")
+
+
+@functools.cache
+def _bytes_tokenizer() -> LLTokenizer:
+    return LLTokenizer("byte", slices=[])
 
 
 class LLGuidanceMatcher:

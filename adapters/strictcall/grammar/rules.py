@@ -4,8 +4,7 @@ Rules describe text. A model's marker tokens count as their spelling, so one rul
 `<tool_call>` both as a single token and spelled out.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +27,8 @@ class Through:
 
     marker: str
     regex: str = "(?s:.*)"
+    # Strings that may not occur before the marker.
+    without: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +56,71 @@ class Repeat:
 
 
 @dataclass(frozen=True, eq=False)
-class JsonValue:
-    """A JSON value that matches a schema."""
+class Chars:
+    """One character out of sorted, disjoint, inclusive ranges of code points."""
 
-    schema: dict[str, Any]
+    ranges: tuple[tuple[int, int], ...]
 
 
-Rule = Text | Pattern | Through | Lark | Concat | Either | Repeat | JsonValue
+@dataclass(frozen=True, eq=False)
+class Lexeme:
+    """A regular rule that llguidance reads in one piece, which is much the quicker way.
+
+    Its lexer never backs up: of two lexemes that start alike, the one that goes on wins.
+    """
+
+    rule: "Rule"
+
+
+@dataclass(frozen=True, eq=False)
+class Intersection:
+    """Text that matches all of `rules` and none of `excluded`. They are regular."""
+
+    rules: tuple["Rule", ...]
+    excluded: tuple["Rule", ...] = ()
+
+
+@dataclass(eq=False)
+class Ref:
+    """Stands for a rule that is set later, which allows recursion."""
+
+    rule: "Rule" = field(default=Either(()), repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffle:
+    """Parts between separators. Required ones keep their order; the others may come anywhere.
+
+    Each comes at most once, except `extra`. `in_order` is the same with no freedom, for an engine
+    that would have to list too many permutations.
+    """
+
+    required: tuple["Rule", ...]
+    optional: tuple["Rule", ...]
+    extra: "Rule | None"
+    separator: "Rule"
+    in_order: "Rule"
+
+
+Rule = (
+    Text
+    | Pattern
+    | Through
+    | Lark
+    | Concat
+    | Either
+    | Repeat
+    | Chars
+    | Lexeme
+    | Intersection
+    | Ref
+    | Shuffle
+)
+
+EMPTY = Text("")
+NOTHING = Either(())
+# llguidance keeps one bit per part.
+MAX_SHUFFLED = 64
 
 
 def concat(*parts: Rule | str) -> Rule:

@@ -1,6 +1,23 @@
-"""JSON Schemas: where they come from, the rules that they become, and validation."""
+"""JSON Schemas: where they come from, the rules that they become, and validation.
 
-from strictcall.grammar.schema.schema import Schema
+A schema goes through `document` (one draft, references resolved), `expand` and `solver` (unions of
+drafts), `resolve` and `prune` (a graph of shapes), and `writer` (rules).
+"""
+
+from strictcall.grammar.schema import shapes
+from strictcall.grammar.schema.cursor import Cursor
+from strictcall.grammar.schema.drafts import Check
+from strictcall.grammar.schema.schema import InvalidValueError, Schema
 from strictcall.grammar.schema.sources import function_schema, schema_of
+from strictcall.grammar.schema.writer import Writer
 
-__all__ = ["Schema", "function_schema", "schema_of"]
+__all__ = [
+    "Check",
+    "Cursor",
+    "InvalidValueError",
+    "Schema",
+    "Writer",
+    "function_schema",
+    "schema_of",
+    "shapes",
+]

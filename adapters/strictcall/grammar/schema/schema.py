@@ -1,64 +1,146 @@
 """A checked JSON Schema, with its grammar rule and its validation."""
 
 import json
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 
 from strictcall.errors import InvalidResultError, SchemaError
-from strictcall.grammar.rules import JsonValue, Rule
+from strictcall.grammar.rules import Rule
+from strictcall.grammar.schema.cursor import Cursor, Watch, at
+from strictcall.grammar.schema.document import Document
+from strictcall.grammar.schema.drafts import Check, slot_of
+from strictcall.grammar.schema.hooks import Hook
+from strictcall.grammar.schema.prune import prune, reachable
+from strictcall.grammar.schema.resolve import Resolver
+from strictcall.grammar.schema.shapes import Object
+from strictcall.grammar.schema.solver import Solver
+from strictcall.grammar.schema.validation import (
+    Failure,
+    Path,
+    Validators,
+    compile_validator,
+    first_failure,
+)
+from strictcall.grammar.schema.writer import Writer
+
+MAX_CHARACTERS = 8_000_000
+
+
+class InvalidValueError(InvalidResultError):
+    """`path` leads to the part of the value that failed."""
+
+    path: Path = ()
+
+
+@dataclass(frozen=True)
+class PythonType:
+    """What a schema that was made from a Python type keeps of it."""
+
+    # From valid JSON text to the Python value. It runs the type's validators.
+    convert: Callable[[str], Any]
+    # The reason and the place that an error of `convert` gives.
+    explain: Callable[[ValueError], Failure]
+    hook: Hook | None = None
+    checks: tuple[Check, ...] = ()
 
 
 class Schema:
-    """An output or a tool's arguments. `convert` turns valid JSON text into a Python value."""
+    """An output or a tool's arguments."""
 
     typed = True
 
-    def __init__(
-        self, text: str, closed: bool, convert: Callable[[str], Any] | None = None
-    ) -> None:
+    def __init__(self, text: str, closed: bool, python: PythonType | None = None) -> None:
+        if len(text) > MAX_CHARACTERS:
+            raise SchemaError(f"The schema has {len(text)} characters; the limit is {MAX_CHARACTERS}.")
         self.json_schema: dict[str, Any] = json.loads(text)
         self.key = (text, closed)
-        self._closed = closed
-        self._convert = convert
-        try:
-            self._validator = jsonschema_rs.validator_for(self.json_schema, retriever=_no_fetch)
-        except ValueError as error:
-            raise SchemaError(f"The schema is not valid: {_describe(error)}") from None
+        self._python = python
+        document = Document(self.json_schema)
+        self._literal = document.literal
+        self._validators = Validators()
+        self._validator = self._validators.of(document.root)
+        resolver = Resolver(Solver(self._validators, closed))
+        self.root = resolver.resolve(slot_of(document.root))
+        if path := prune(self.root, resolver.values):
+            raise SchemaError(f"The schema is unsatisfiable: no value is valid at {path}.")
 
-    def rule(self) -> Rule:
-        schema = _close(self.json_schema) if self._closed else self.json_schema
-        spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-        return JsonValue({**schema, "x-guidance": spacing})
+    def rule(self, writer: Writer | None = None, *, any_order: bool = False) -> Rule:
+        """With `any_order`, the optional members of the top level may come anywhere."""
+        return (writer or Writer()).root(self.root, any_order)
+
+    @cached_property
+    def checked_after(self) -> tuple[Check, ...]:
+        """What validation enforces instead of the grammar."""
+        checks = set(self._python.checks if self._python else ())
+        for value in reachable(self.root):
+            for shape in value.shapes:
+                checks |= shape.doubts
+                for extra in shape.extras if isinstance(shape, Object) else ():
+                    checks |= extra.key.doubts
+        return tuple(sorted(checks, key=lambda check: (check.path, check.keyword)))
+
+    def types_at(self, path: Path) -> frozenset[str]:
+        values = {self.root}
+        for step in path:
+            values = {it for value in values for shape in value.shapes for it in at(shape, step)}
+        return frozenset(name for value in values for name in value.types)
+
+    def cursor(self) -> Cursor | None:
+        """The cursor at the top of a value. None if there is no check beyond the grammar."""
+        hook = self._python.hook if self._python else None
+        return Cursor(self._watch, (self.root,), hook) if hook or self._watch.watched else None
 
     def load(self, text: str) -> Any:
         try:
-            value = json.loads(text)
-            self._validator.validate(value)
-            return self._convert(text) if self._convert else value
+            value = json.loads(
+                text, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite
+            )
+            json.dumps(value, ensure_ascii=False).encode()
+        except (ValueError, RecursionError) as error:
+            raise _invalid((f"it is not JSON: {error}", ())) from error
+        for validator in filter(None, (self._validator, self._original)):
+            if failure := first_failure(validator, value):
+                raise _invalid(failure)
+        if not self._python:
+            return value
+        try:
+            return self._python.convert(text)
         except ValueError as error:
-            raise InvalidResultError(f"The result is not valid: {_describe(error)}") from error
+            raise _invalid(self._python.explain(error)) from error
+
+    @cached_property
+    def _watch(self) -> Watch:
+        return Watch(reachable(self.root), self._validators)
+
+    @cached_property
+    def _original(self) -> jsonschema_rs.Validator | None:
+        """The schema as it was given, unless it keeps to no draft and has only our reading."""
+        try:
+            return compile_validator(self.json_schema) if self._literal else None
+        except (ValueError, jsonschema_rs.ReferencingError):
+            return None
 
 
-def _describe(error: ValueError) -> str:
-    if isinstance(error, jsonschema_rs.ValidationError):
-        return f"{error.message} (at /{'/'.join(map(str, error.instance_path))})"
-    return str(error)
+def _invalid(failure: Failure) -> InvalidValueError:
+    reason, path = failure
+    error = InvalidValueError(f"The result is not valid: {reason} (at /{'/'.join(map(str, path))})")
+    error.path = path
+    return error
 
 
-def _no_fetch(uri: str) -> Any:
-    raise ValueError(f"references are never fetched, and {uri} is outside the schema")
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        raise ValueError("an object has a key twice")
+    return value
 
 
-def _close(node: Any) -> Any:
-    if isinstance(node, list):
-        return [_close(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    closed = {
-        key: value if key in ("const", "enum") else _close(value) for key, value in node.items()
-    }
-    if node.get("type") == "object" and "properties" in node:
-        closed.setdefault("additionalProperties", False)
-    return closed
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number

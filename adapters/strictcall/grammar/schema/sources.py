@@ -9,7 +9,7 @@ from typing import Any
 import pydantic
 
 from strictcall.errors import SchemaError
-from strictcall.grammar.schema.schema import Schema
+from strictcall.grammar.schema.schema import PythonType, Schema
 
 _CACHED_SCHEMAS = 512
 
@@ -19,7 +19,7 @@ def schema_of(source: Any, closed: bool = True) -> Schema:
         return source
     if isinstance(source, Mapping):
         try:
-            return _from_text(json.dumps(dict(source), allow_nan=False), closed)
+            return _from_text(json.dumps(dict(source), allow_nan=False, ensure_ascii=False), closed)
         except (TypeError, ValueError) as error:
             raise SchemaError(str(error)) from None
     try:
@@ -46,4 +46,4 @@ _from_text = functools.lru_cache(_CACHED_SCHEMAS)(Schema)
 @functools.lru_cache(_CACHED_SCHEMAS)
 def _from_type(kind: Any) -> Schema:
     adapter = pydantic.TypeAdapter(kind)
-    return Schema(json.dumps(adapter.json_schema()), True, adapter.validate_json)
+    return Schema(json.dumps(adapter.json_schema()), True, PythonType(adapter.validate_json, lambda error: (str(error), ())))

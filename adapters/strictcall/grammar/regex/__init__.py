@@ -1,0 +1,1 @@
+"""Regular expressions: read into rules, written from rules, and combined as automata."""

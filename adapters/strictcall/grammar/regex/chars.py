@@ -1,0 +1,70 @@
+"""Sets of characters, as sorted ranges of code points."""
+
+import functools
+from collections.abc import Iterable
+
+from strictcall.grammar.rules import Chars, Repeat
+
+Ranges = tuple[tuple[int, int], ...]
+
+# Surrogates are no characters: they cannot be written as UTF-8.
+ALL: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
+ANY_CHAR = Chars(ALL)
+ANY_TEXT = Repeat(ANY_CHAR)
+
+
+def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    merged: list[tuple[int, int]] = []
+    for low, high in sorted(ranges):
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
+        else:
+            merged.append((low, high))
+    return tuple(merged)
+
+
+def of(text: str) -> Ranges:
+    return merge((ord(char), ord(char)) for char in text)
+
+
+def minus(ranges: Ranges, removed: Ranges) -> Ranges:
+    kept = []
+    for low, high in ranges:
+        for start, end in removed:
+            if start <= high and end >= low:
+                if start > low:
+                    kept.append((low, start - 1))
+                low = end + 1
+        if low <= high:
+            kept.append((low, high))
+    return tuple(kept)
+
+
+def common(first: Ranges, second: Ranges) -> Ranges:
+    return minus(first, minus(ALL, second))
+
+
+def holds(ranges: Ranges, point: int) -> bool:
+    return any(low <= point <= high for low, high in ranges)
+
+
+@functools.lru_cache(4096)
+def spell(ranges: Ranges) -> str:
+    """A regex for one character of the set."""
+    if not ranges:
+        return r"[^\x00-\x{10ffff}]"
+    if len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
+        return _point(ranges[0][0])
+    others = minus(ALL, ranges)
+    if not others:
+        return "(?s:.)"
+    negated = ranges[-1][1] == ALL[-1][1]
+    listed = (
+        _point(low) if low == high else f"{_point(low)}-{_point(high)}"
+        for low, high in (others if negated else ranges)
+    )
+    return f"[{'^' * negated}{''.join(listed)}]"
+
+
+def _point(point: int) -> str:
+    return chr(point) if point < 128 and chr(point).isalnum() else f"\\x{{{point:x}}}"
