@@ -93,7 +93,9 @@ class Expander:
             case "not":
                 yield [] if value is TRUE else _unless(ANYTHING, (Term(value, check),)), check
             case "if" if "then" in node.keywords or "else" in node.keywords:
-                then, otherwise = (self.node(node.keywords.get(it, TRUE)) for it in ("then", "else"))
+                then, otherwise = (
+                    self.node(node.keywords.get(it, TRUE)) for it in ("then", "else")
+                )
                 passed = _intersect(self.node(value), then, check)
                 yield [*passed, *_unless(otherwise, (Term(value, check),))], check
             case "dependentRequired" | "dependentSchemas":

@@ -73,7 +73,9 @@ class References:
                         named.setdefault(f"{place.base}#{name}", place)
             places += (
                 self.place(inner, place.path + step(key), place.base)
-                for key, inner in (schema.items() if isinstance(schema, dict) else enumerate(schema))
+                for key, inner in (
+                    schema.items() if isinstance(schema, dict) else enumerate(schema)
+                )
                 if isinstance(inner, dict | list) and key not in _DATA
             )
         return named

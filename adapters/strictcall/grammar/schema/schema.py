@@ -56,7 +56,9 @@ class Schema:
 
     def __init__(self, text: str, closed: bool, python: PythonType | None = None) -> None:
         if len(text) > MAX_CHARACTERS:
-            raise SchemaError(f"The schema has {len(text)} characters; the limit is {MAX_CHARACTERS}.")
+            raise SchemaError(
+                f"The schema has {len(text)} characters; the limit is {MAX_CHARACTERS}."
+            )
         self.json_schema: dict[str, Any] = json.loads(text)
         self.key = (text, closed)
         self._python = python

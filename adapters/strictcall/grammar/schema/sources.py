@@ -46,4 +46,8 @@ _from_text = functools.lru_cache(_CACHED_SCHEMAS)(Schema)
 @functools.lru_cache(_CACHED_SCHEMAS)
 def _from_type(kind: Any) -> Schema:
     adapter = pydantic.TypeAdapter(kind)
-    return Schema(json.dumps(adapter.json_schema()), True, PythonType(adapter.validate_json, lambda error: (str(error), ())))
+    return Schema(
+        json.dumps(adapter.json_schema()),
+        True,
+        PythonType(adapter.validate_json, lambda error: (str(error), ())),
+    )

@@ -78,7 +78,9 @@ def _body(shape: String, quote: str | None, escape: Callable[[str], str]) -> Rul
     rules: list[Rule] = [_spelled(pattern, quote) for pattern in shape.patterns]
     spans = [_lengths(pattern) for pattern in shape.patterns]
     least = shape.least if all(low < shape.least for low, _ in spans) else 0
-    most = shape.most if shape.most is not None and all(shape.most < it for _, it in spans) else None
+    most = (
+        shape.most if shape.most is not None and all(shape.most < it for _, it in spans) else None
+    )
     if least or most is not None or not rules:
         rules.append(Pattern(_spelling(quote)(chars.ALL) + count(least, most)))
     excluded: list[Rule] = [_spelled(pattern, quote) for pattern in shape.banned]
