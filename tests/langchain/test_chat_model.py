@@ -155,7 +155,9 @@ def test_content_blocks_go_out_and_come_back(script, tiny_path):
     assert "4173" in script.prompts[1]
 
 
-def test_the_cache_key_holds_the_model_its_settings_and_the_schemas(script, tiny_path, starter_path):
+def test_the_cache_key_holds_the_model_its_settings_and_the_schemas(
+    script, tiny_path, starter_path
+):
     cache = InMemoryCache()
     script.say("first", "second", "third", '{"a": 1}', '{"b": 2}', "never")
 
@@ -194,7 +196,11 @@ def test_settings_can_be_changed_and_configured(script, clever):
     clever.max_tokens = 3
     assert clever.invoke("Go").text == "Onc"
     traced = clever._get_ls_params(stop=["x"])
-    assert (traced["ls_model_name"], traced["ls_max_tokens"], traced["ls_stop"]) == ("tiny", 3, ["x"])
+    assert (traced["ls_model_name"], traced["ls_max_tokens"], traced["ls_stop"]) == (
+        "tiny",
+        3,
+        ["x"],
+    )
 
 
 async def test_leaving_an_async_call_cancels_its_work(tiny_path, monkeypatch):

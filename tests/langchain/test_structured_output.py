@@ -40,7 +40,11 @@ def test_on_the_starter_model(llm):
         (Order, "Order", Order(**VALUE)),
         (OrderDict, "OrderDict", VALUE),
         (Order.model_json_schema(), "Order", VALUE),
-        ({"properties": Order.model_json_schema()["properties"], "type": "object"}, "answer", VALUE),
+        (
+            {"properties": Order.model_json_schema()["properties"], "type": "object"},
+            "answer",
+            VALUE,
+        ),
         ({"name": "place", "parameters": Order.model_json_schema()}, "place", VALUE),
         ({"name": "place", "schema": Order.model_json_schema(), "strict": True}, "place", VALUE),
     ],
@@ -59,7 +63,9 @@ def test_partial_results(script, clever, method):
     script.say(reply(method, "Note", {"text": "abc"}))
     notes = list(clever.with_structured_output(Note, method=method).stream("Go"))
     assert notes == [Note(text=text) for text in ("", "a", "ab", "abc")]
-    dicts = list(clever.with_structured_output(Note.model_json_schema(), method=method).stream("Go"))
+    dicts = list(
+        clever.with_structured_output(Note.model_json_schema(), method=method).stream("Go")
+    )
     assert dicts[-3:] == [{"text": "a"}, {"text": "ab"}, {"text": "abc"}]
 
 
@@ -75,7 +81,9 @@ def test_include_raw(script, clever, method):
 @pytest.mark.parametrize("include_raw", [False, True])
 def test_a_cut_result_raises(script, clever, method, include_raw):
     script.say(reply(method, "Note", {"text": "long " * 30}))
-    model = clever.with_structured_output(Note, method=method, include_raw=include_raw, max_tokens=40)
+    model = clever.with_structured_output(
+        Note, method=method, include_raw=include_raw, max_tokens=40
+    )
     for attempt in (model.invoke, lambda text: list(model.stream(text))):
         with pytest.raises(strictcall.TruncatedError, match="max_tokens"):
             attempt("Go")
@@ -92,7 +100,9 @@ def test_tools_beside_the_schema(script, clever):
 def test_json_mode_without_a_schema_and_a_class_as_response_format(script, clever):
     script.say(json.dumps(VALUE))
     assert clever.with_structured_output(method="json_mode").invoke("Go") == VALUE
-    assert json.loads(clever.bind(response_format={"type": "json_object"}).invoke("Go").text) == VALUE
+    assert (
+        json.loads(clever.bind(response_format={"type": "json_object"}).invoke("Go").text) == VALUE
+    )
     assert clever.invoke("Go", response_format=Order).additional_kwargs["parsed"] == Order(**VALUE)
 
 

@@ -169,7 +169,7 @@ class Configured(FunctionCallingLLM):
 
 def _with_schema(messages: Sequence[ChatMessage], response_format: Any) -> Sequence[ChatMessage]:
     """A raw prompt is sent as it is, so the fields have to be named before it is written."""
-    output = parse_response_format(response_format)
+    output = None if response_format is None else parse_response_format(response_format)
     if output is None or output.json_schema is None or not messages:
         return messages
     *earlier, last = messages

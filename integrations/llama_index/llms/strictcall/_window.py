@@ -17,11 +17,13 @@ _SAMPLES = (
 # For the schema of a structured answer, which query engines do not count.
 _SCHEMA_TOKENS = 256
 _REPLY_TOKENS = 512
+# The default response mode sets 500 tokens aside itself, and fails with much less than this.
+_COMPACT_MODE_NEEDS = 680
 
 
 def reply_room(context: int, max_new_tokens: int | None) -> int:
     if max_new_tokens is None or max_new_tokens <= 0:
-        return min(_REPLY_TOKENS, context // 4)
+        return min(_REPLY_TOKENS, context // 8)
     return min(max_new_tokens, context // 2)
 
 
@@ -33,4 +35,5 @@ def token_ratio(model: Model, packing_tokenizer: Callable[[str], Sized]) -> floa
 
 def packing_window(context: int, reply: int, template: int, ratio: float) -> int:
     prompt = context - reply - template - min(_SCHEMA_TOKENS, context // 16)
-    return reply + max(int(prompt / ratio), 1)
+    least = _COMPACT_MODE_NEEDS if prompt >= _COMPACT_MODE_NEEDS else 1
+    return reply + max(int(prompt / ratio), least)
