@@ -3,24 +3,55 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
 
 from strictcall.grammar.llguidance import LLGuidance
 from strictcall.grammar.matcher import Matcher
+from strictcall.grammar.outlines import Outlines
 from strictcall.grammar.rules import Rule
 from strictcall.grammar.vocabulary import Vocabulary
 
-Backend = Literal["auto", "llguidance"]
+Backend = Literal["auto", "llguidance", "outlines"]
 
 _CACHED_GRAMMARS = 64
+_CACHED_INDEXES = 8
+_CACHED_VIEWS = 4
+_T = TypeVar("_T")
+
+
+@dataclass
+class _Entry(Generic[_T]):
+    value: _T | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class _Cache(Generic[_T]):
+    """Keeps the values that were used last. Making one delays only those who ask for the same."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[Hashable, _Entry[_T]] = OrderedDict()
+
+    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        with self._lock:
+            entry = self._entries.setdefault(key, _Entry())
+            self._entries.move_to_end(key)
+            if len(self._entries) > self._size:
+                self._entries.popitem(last=False)
+        with entry.lock:
+            if entry.value is None:
+                entry.value = make()
+            return entry.value
 
 
 class Compiler:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._lock = threading.Lock()
-        self._engines: dict[frozenset[int], LLGuidance] = {}
-        self._compiled: OrderedDict[Hashable, Matcher] = OrderedDict()
+        self._views = _Cache[LLGuidance | Outlines](_CACHED_VIEWS)
+        self._grammars = _Cache[Matcher](_CACHED_GRAMMARS)
+        self._indexes = _Cache[Matcher](_CACHED_INDEXES)
 
     def matcher(
         self,
@@ -30,13 +61,11 @@ class Compiler:
         markers: frozenset[int] = frozenset(),
     ) -> Matcher:
         """A fresh matcher for the rule that `key` identifies. `markers` count as text."""
-        key = (key, backend, markers)
-        with self._lock:
-            if key not in self._compiled:
-                if markers not in self._engines:
-                    self._engines[markers] = LLGuidance(self._vocabulary, markers)
-                self._compiled[key] = self._engines[markers].compile(build())
-                if len(self._compiled) > _CACHED_GRAMMARS:
-                    self._compiled.popitem(last=False)
-            self._compiled.move_to_end(key)
-            return self._compiled[key].copy()
+        engine = Outlines if backend == "outlines" else LLGuidance
+
+        def compile_rule() -> Matcher:
+            view = self._views.get((engine, markers), lambda: engine(self._vocabulary, markers))
+            return view.compile(build())
+
+        cache = self._indexes if engine is Outlines else self._grammars
+        return cache.get((key, markers), compile_rule).copy()

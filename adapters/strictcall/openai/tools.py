@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from strictcall.errors import InvalidRequestError, SchemaError
-from strictcall.grammar.schema import Schema, function_schema, schema_of
+from strictcall.grammar.schema import Schema, schema_of
+from strictcall.grammar.schema.annotations import summary
 from strictcall.messages import Tool
 
 MAX_TOOLS = 1024
@@ -30,7 +31,7 @@ def parse_tool(tool: Any) -> Tool:
     if isinstance(tool, Tool):
         return tool
     if inspect.isroutine(tool):
-        return make_tool(tool.__name__, inspect.getdoc(tool), tool)
+        return make_tool(tool.__name__, summary(tool), tool)
     if isinstance(tool, type):
         return make_tool(tool.__name__, None, tool, ordered=True)
     function = tool.get("function", tool) if isinstance(tool, Mapping) else None
@@ -56,12 +57,13 @@ def make_tool(name: Any, description: Any, source: Any, *, ordered: bool = False
 
 
 def _arguments(source: Any) -> Schema:
-    if inspect.isroutine(source):
-        return function_schema(source)
     if isinstance(source, Mapping):
-        source = {"type": "object", **source}
+        types = source.get("type", "object")
+        if isinstance(types, list) and "object" in types:
+            types = "object"
+        source = {"type": types, **source} | {"type": types}
     schema = schema_of(source)
-    if schema.json_schema.get("type", "object") != "object":
+    if schema.root.types != {"object"}:
         raise SchemaError("the parameters must describe an object.")
     return schema
 

@@ -8,7 +8,7 @@ from strictcall.grammar.schema import shapes
 from strictcall.grammar.schema.cursor import Cursor
 from strictcall.grammar.schema.drafts import Check
 from strictcall.grammar.schema.schema import InvalidValueError, Schema
-from strictcall.grammar.schema.sources import function_schema, schema_of
+from strictcall.grammar.schema.sources import schema_of
 from strictcall.grammar.schema.writer import Writer
 
 __all__ = [
@@ -17,7 +17,6 @@ __all__ = [
     "InvalidValueError",
     "Schema",
     "Writer",
-    "function_schema",
     "schema_of",
     "shapes",
 ]

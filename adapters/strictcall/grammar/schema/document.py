@@ -9,9 +9,9 @@ from strictcall.errors import SchemaError
 from strictcall.grammar.regex.parse import parse_search
 from strictcall.grammar.schema import keywords
 from strictcall.grammar.schema.formats import FORMATS
+from strictcall.grammar.schema.keywords import MAX_DEPTH
 from strictcall.grammar.schema.references import Place, References, step
 
-MAX_DEPTH = 64
 MAX_SUBSCHEMAS = 100_000
 MAX_PATTERN = 20_000
 # No context holds more, and the engines count in 32 bits.

@@ -5,7 +5,7 @@ import functools
 from strictcall.grammar.regex.parse import Regex, parse_search
 
 _HEX = "[0-9a-fA-F]"
-# Python has no year 0.
+# Python has no year 0, and no leap seconds.
 _YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
 _DATE = (
@@ -13,7 +13,7 @@ _DATE = (
     rf"|(?:0[13578]|1[02])-31)|(?:\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
 )
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
-_TIME = rf"(?:{_CLOCK}:[0-5]\d(?:\.\d{{1,9}})?(?:[Zz]|[+-]{_CLOCK})|23:59:60Z)"
+_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d{{1,9}})?(?:[Zz]|[+-]{_CLOCK})"
 _N = r"\d{1,9}"
 _HOURS = f"T(?:{_N}H(?:{_N}M(?:{_N}S)?)?|{_N}M(?:{_N}S)?|{_N}S)"
 _DAYS = f"(?:{_N}Y(?:{_N}M(?:{_N}D)?)?|{_N}M(?:{_N}D)?|{_N}D)"
@@ -70,6 +70,11 @@ FORMATS: dict[str, str | None] = {
     "ipv4": _IPV4,
     "ipv6": _ipv6(),
     "uuid": f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}",
+    # Pydantic's names.
+    **{
+        f"uuid{version}": f"{_HEX}{{8}}-{_HEX}{{4}}-{version}{_HEX}{{3}}-[89abAB]{_HEX}{{3}}-{_HEX}{{12}}"
+        for version in range(1, 9)
+    },
     "uri": _uri(),
     "uri-reference": _uri(relative=True),
     "iri": _uri(_LETTERS),

@@ -1,8 +1,10 @@
 """The keywords that constrain a value, and what each of them takes."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+MAX_DEPTH = 64
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 
 ONE_SCHEMA = frozenset(
@@ -17,11 +19,18 @@ REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
 
 def _number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
 def _count(value: Any) -> bool:
     return _number(value) and value >= 0 and value == int(value)
+
+
+def _finite(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, list | dict):
+        inner = value.values() if isinstance(value, dict) else value
+        return depth < MAX_DEPTH and all(_finite(it, depth + 1) for it in inner)
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def _names(value: Any) -> bool:
@@ -42,8 +51,8 @@ COUNTS = frozenset(
 # For each plain keyword: a test of its value, and the words for what passes.
 PLAIN: dict[str, tuple[Callable[[Any], bool], str]] = {
     "type": (_types, f"one or more of {', '.join(TYPES)}"),
-    "enum": (lambda value: isinstance(value, list), "a list"),
-    "const": (lambda value: True, "a value"),
+    "enum": (lambda value: isinstance(value, list) and _finite(value), "a list of JSON values"),
+    "const": (_finite, "a JSON value"),
     "pattern": (lambda value: isinstance(value, str), "a string"),
     "format": (lambda value: isinstance(value, str), "a string"),
     "uniqueItems": (lambda value: isinstance(value, bool), "true or false"),

@@ -145,7 +145,7 @@ def _free(whole: int, decimals: int) -> str:
 
 
 def _between(low: str, high: str, whole: int) -> str:
-    """Digit strings from `low` to `high`, with a point after `whole` digits, which may end early."""
+    """Digits from `low` to `high`, with a point after `whole` of them. Decimals may end early."""
     if not low.strip("0") and not high.strip("9"):
         return _free(whole, len(low) - max(whole, 0))
     if not low.strip("0") and not high.strip("0") and whole < 0:

@@ -113,7 +113,8 @@ class Schema:
         try:
             return self._python.convert(text)
         except ValueError as error:
-            raise _invalid(self._python.explain(error)) from error
+            reason, steps = self._python.explain(error)
+            raise _invalid((reason, _within(value, steps))) from error
 
     @cached_property
     def _watch(self) -> Watch:
@@ -133,6 +134,17 @@ def _invalid(failure: Failure) -> InvalidValueError:
     error = InvalidValueError(f"The result is not valid: {reason} (at /{'/'.join(map(str, path))})")
     error.path = path
     return error
+
+
+def _within(value: Any, steps: Path) -> Path:
+    """The steps that lead into the value. Pydantic also names the branches of unions."""
+    path = []
+    for step in steps:
+        keys = range(len(value)) if isinstance(value, list) else value
+        if isinstance(value, dict | list) and step in keys:
+            path.append(step)
+            value = value[step]
+    return tuple(path)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -9,45 +9,72 @@ from typing import Any
 import pydantic
 
 from strictcall.errors import SchemaError
+from strictcall.grammar.schema.annotations import arguments_type, readable
+from strictcall.grammar.schema.pydantic_hooks import Hooks, LegacyHooks, explain
 from strictcall.grammar.schema.schema import PythonType, Schema
 
-_CACHED_SCHEMAS = 512
+# As many as one request may have tools.
+_CACHED_SCHEMAS = 1024
 
 
 def schema_of(source: Any, closed: bool = True) -> Schema:
     if isinstance(source, Schema):
         return source
     if isinstance(source, Mapping):
-        try:
-            return _from_text(json.dumps(dict(source), allow_nan=False, ensure_ascii=False), closed)
-        except (TypeError, ValueError) as error:
-            raise SchemaError(str(error)) from None
+        return _from_text(_text(dict(source)), closed)
     try:
-        return _from_type(source)
-    except (pydantic.PydanticUserError, TypeError) as error:
-        raise SchemaError(f"No JSON Schema can be made from {source!r}: {error}") from None
-
-
-def function_schema(function: Callable[..., Any]) -> Schema:
-    """The schema of a function's arguments. Loading a value never calls the function."""
-    fields: dict[str, Any] = {
-        name: (
-            Any if parameter.annotation is parameter.empty else parameter.annotation,
-            ... if parameter.default is parameter.empty else parameter.default,
+        # Equal types may differ in the order of their options, which their text shows.
+        return (
+            _cached_type(source, repr(source), closed)
+            if _hashable(source)
+            else _from_type(source, closed)
         )
-        for name, parameter in inspect.signature(function, eval_str=True).parameters.items()
-    }
-    return schema_of(pydantic.create_model(function.__name__, **fields))
+    except SchemaError:
+        raise
+    except (pydantic.PydanticUserError, NameError, TypeError, ValueError, RecursionError) as error:
+        raise SchemaError(f"No JSON Schema can be made from {source!r:.200}: {error}") from None
 
 
 _from_text = functools.lru_cache(_CACHED_SCHEMAS)(Schema)
 
 
 @functools.lru_cache(_CACHED_SCHEMAS)
-def _from_type(kind: Any) -> Schema:
-    adapter = pydantic.TypeAdapter(kind)
-    return Schema(
-        json.dumps(adapter.json_schema()),
-        True,
-        PythonType(adapter.validate_json, lambda error: (str(error), ())),
-    )
+def _cached_type(kind: Any, text: str, closed: bool) -> Schema:
+    return _from_type(kind, closed)
+
+
+def _from_type(kind: Any, closed: bool) -> Schema:
+    """Loading a value of a function's schema gives its arguments, and never calls it."""
+    hooks: Hooks | LegacyHooks
+    if isinstance(kind, type) and hasattr(kind, "__post_root_validators__"):
+        model: Any = kind
+        schema, convert, hooks = model.schema(), model.parse_raw, LegacyHooks(model)
+    elif isinstance(kind, str) or kind is None:
+        raise TypeError("a schema is a dict, a type or a function")
+    else:
+        adapter = pydantic.TypeAdapter(
+            arguments_type(kind) if inspect.isroutine(kind) else readable(kind, {})
+        )
+        schema, convert = adapter.json_schema(), adapter.validate_json
+        hooks = Hooks(adapter.core_schema)
+    python = PythonType(convert, explain, hooks.root, tuple(hooks.checks))
+    return Schema(_text(schema, default=str), closed, python)
+
+
+def _hashable(source: Any) -> bool:
+    try:
+        hash(source)
+    except TypeError:
+        return False
+    return True
+
+
+def _text(schema: Any, default: Callable[[Any], Any] | None = None) -> str:
+    try:
+        text = json.dumps(schema, ensure_ascii=False, default=default)
+        text.encode()
+    except RecursionError:
+        raise SchemaError("The schema is nested too deeply.") from None
+    except (TypeError, ValueError) as error:
+        raise SchemaError(f"The schema is not JSON: {error}") from None
+    return text

@@ -1,0 +1,150 @@
+"""Runs regular rules on outlines-core, which indexes every token in every state beforehand."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import outlines_core
+
+from strictcall.errors import GenerationError, GrammarError
+from strictcall.grammar.matcher import Mask, unpack_mask
+from strictcall.grammar.regex import chars
+from strictcall.grammar.regex.automaton import TooLargeError, determinise
+from strictcall.grammar.regex.plain import NotRegularError, plain
+from strictcall.grammar.regex.write import write
+from strictcall.grammar.rules import Rule
+from strictcall.grammar.vocabulary import Vocabulary
+
+# An index takes time for each token in each state, and memory where most tokens are allowed.
+_MAX_VISITS = 400_000_000
+_MAX_ENTRIES = 10_000_000
+_LETTERS = chars.of("aeiost")
+# How many forced tokens at the end a longer token may replace.
+_LOOK_BACK = 4
+
+
+class Outlines:
+    """outlines-core's view of one vocabulary, in which the tokens `markers` count as text."""
+
+    def __init__(self, vocabulary: Vocabulary, markers: frozenset[int]) -> None:
+        self.vocabulary = vocabulary
+        self.markers = markers
+        self.lengths = np.array([len(piece) for piece in vocabulary.pieces])
+        self.bytes = np.array(list(vocabulary.byte_tokens.values()))
+        hidden = (vocabulary.control - markers) | vocabulary.ends
+        tokens = defaultdict(list)
+        for token, piece in enumerate(vocabulary.pieces):
+            if piece and token not in hidden:
+                tokens[piece].append(token)
+        self._tokens = outlines_core.Vocabulary(min(vocabulary.ends), dict(tokens))
+
+    def compile(self, rule: Rule) -> "OutlinesMatcher":
+        try:
+            regular = plain(rule)
+            self._check_size(regular)
+            # Without the anchor, it stops at the first match.
+            index = outlines_core.Index(rf"(?:{write(regular)})\z", self._tokens)
+        except (TooLargeError, RecursionError):
+            raise _refusal("its index would be too large") from None
+        except (NotRegularError, ValueError) as error:
+            raise _refusal(f"{error!s:.300}") from None
+        return OutlinesMatcher(_Index(index, self), index.get_initial_state())
+
+    def _check_size(self, rule: Rule) -> None:
+        states = wide = 0
+        for moves in determinise([rule]).moves:
+            allowed = chars.merge(span for ranges in moves.values() for span in ranges)
+            # A character of several bytes passes through states of its own.
+            states += 1 + 4 * sum(high > 0x7F for _, high in allowed)
+            wide += chars.common(allowed, _LETTERS) == _LETTERS
+        size = max(len(self.lengths), 10_000)
+        if states * size > _MAX_VISITS or wide * size > _MAX_ENTRIES:
+            raise TooLargeError
+
+
+def _refusal(reason: str) -> GrammarError:
+    return GrammarError(
+        f'backend="outlines" cannot run this constraint: {reason}. Use backend="auto".'
+    )
+
+
+class _Index:
+    """An index, and what its matchers have worked out so far."""
+
+    def __init__(self, index: outlines_core.Index, engine: Outlines) -> None:
+        self.native = index
+        self.vocabulary = engine.vocabulary
+        self._engine = engine
+        self._masks: dict[int, bytes] = {}
+        self._forced: dict[int, list[int]] = {}
+
+    def mask(self, state: int) -> Mask:
+        size = len(self.vocabulary.pieces)
+        if state not in self._masks:
+            mask = np.zeros(size, dtype=np.bool_)
+            mask[self.native.get_allowed_tokens(state) or []] = True
+            mask[list(self.vocabulary.ends)] = self.native.is_final_state(state)
+            self._masks[state] = np.packbits(mask, bitorder="little").tobytes()
+        return unpack_mask(self._masks[state], size)
+
+    def forced(self, state: int) -> list[int]:
+        if state not in self._forced:
+            data = self._forced_bytes(state)
+            tokens = self.vocabulary.encode_exactly(data, self._engine.markers) if data else []
+            self._forced[state] = self._settled(state, tokens, len(data))
+        return self._forced[state]
+
+    def _forced_bytes(self, state: int) -> bytes:
+        data = b""
+        while not self.native.is_final_state(state):
+            allowed = self._engine.bytes[self.mask(state)[self._engine.bytes]]
+            if len(allowed) != 1:
+                break
+            data += self.vocabulary.pieces[allowed[0]]
+            state = self.native.get_next_state(state, int(allowed[0]))
+        return data
+
+    def _settled(self, state: int, tokens: list[int], size: int) -> list[int]:
+        """Leaves out the last tokens where the model may write a longer one, past the forced text."""
+        for count, token in enumerate(tokens):
+            near_end = len(tokens) - count <= _LOOK_BACK
+            if near_end and self._engine.lengths[self.mask(state)].max(initial=0) > size:
+                return tokens[:count]
+            size -= len(self.vocabulary.pieces[token])
+            if (state := self.native.get_next_state(state, token)) is None:
+                return tokens[:count]
+        return tokens
+
+
+class OutlinesMatcher:
+    def __init__(self, index: _Index, state: int) -> None:
+        self._index = index
+        self._state = state
+
+    def allows(self, token: int) -> bool:
+        if token in self._index.vocabulary.ends:
+            return self.complete()
+        return self._index.native.get_next_state(self._state, token) is not None
+
+    def mask(self) -> Mask:
+        return self._index.mask(self._state)
+
+    def forced(self) -> list[int]:
+        return list(self._index.forced(self._state))
+
+    def advance(self, tokens: Sequence[int]) -> None:
+        for token in tokens:
+            if not self.allows(token):
+                raise GenerationError(f"The grammar does not allow token {token} here.")
+            if token not in self._index.vocabulary.ends:
+                self._state = self._index.native.get_next_state(self._state, token)
+
+    def complete(self) -> bool:
+        return bool(self._index.native.is_final_state(self._state))
+
+    def finished(self) -> bool:
+        ends = len(self._index.vocabulary.ends)
+        return self.complete() and int(np.count_nonzero(self.mask())) == ends
+
+    def copy(self) -> "OutlinesMatcher":
+        return OutlinesMatcher(self._index, self._state)

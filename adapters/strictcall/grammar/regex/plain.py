@@ -1,0 +1,107 @@
+"""Rewrites a rule as a plain regular one: characters, sequences, choices and repeats."""
+
+import functools
+from typing import assert_never
+
+from strictcall.grammar.regex.automaton import determinise, to_rule
+from strictcall.grammar.regex.chars import ANY_CHAR, ANY_TEXT
+from strictcall.grammar.regex.parse import parse_whole
+from strictcall.grammar.rules import (
+    EMPTY,
+    Chars,
+    Concat,
+    Either,
+    Intersection,
+    Lark,
+    Lexeme,
+    Pattern,
+    Ref,
+    Repeat,
+    Rule,
+    Shuffle,
+    Text,
+    Through,
+    concat,
+    either,
+)
+
+# A regex has to list every order. Past this many optional parts, they keep their declared order.
+MAX_PERMUTED = 3
+
+
+class NotRegularError(Exception):
+    pass
+
+
+def plain(start: Rule) -> Rule:
+    done: dict[Rule, Rule | None] = {}
+
+    def convert(rule: Rule) -> Rule:
+        if rule not in done:
+            done[rule] = None
+            done[rule] = rewrite(rule)
+        if (converted := done[rule]) is None:
+            raise NotRegularError("it is recursive, as is any value whose type is left open")
+        return converted
+
+    def rewrite(rule: Rule) -> Rule:
+        match rule:
+            case Text() | Chars():
+                return rule
+            case Lexeme() | Ref():
+                return convert(rule.rule)
+            case Concat():
+                return Concat(tuple([convert(part) for part in rule.parts]))
+            case Either():
+                return Either(tuple([convert(option) for option in rule.options]))
+            case Repeat():
+                return Repeat(convert(rule.rule), rule.least, rule.most)
+            case Pattern() if rule.without:
+                banned = concat(ANY_TEXT, either(*rule.without), ANY_TEXT)
+                return to_rule(determinise([_parsed(rule.regex)], [banned]))
+            case Pattern():
+                return _parsed(rule.regex)
+            case Through():
+                whole = concat(convert(Pattern(rule.regex, rule.without)), rule.marker)
+                return to_rule(determinise([whole], [concat(whole, Repeat(ANY_CHAR, 1))]))
+            case Intersection():
+                rules, excluded = ([*map(convert, it)] for it in (rule.rules, rule.excluded))
+                return to_rule(determinise(rules, excluded))
+            case Shuffle():
+                return convert(
+                    _orders(rule) if len(rule.optional) <= MAX_PERMUTED else rule.in_order
+                )
+            case Lark():
+                raise NotRegularError("it is a context-free grammar")
+        assert_never(rule)
+
+    return convert(start)
+
+
+def _parsed(regex: str) -> Rule:
+    try:
+        parsed = parse_whole(regex)
+    except ValueError as error:
+        raise NotRegularError(f"the size of {regex!r:.80} cannot be bounded: {error}") from None
+    if not parsed.exact:
+        raise NotRegularError(f"{regex!r:.80} looks around or refers back")
+    return parsed.rule
+
+
+def _orders(rule: Shuffle) -> Rule:
+    extras = Repeat(concat(rule.separator, rule.extra)) if rule.extra else EMPTY
+
+    @functools.cache
+    def rest(required: tuple[Rule, ...], optional: tuple[Rule, ...], led: bool) -> Rule:
+        lead = rule.separator if led else EMPTY
+        options = (
+            [concat(lead, required[0], rest(required[1:], optional, True))] if required else []
+        )
+        for part in optional:
+            others = tuple(it for it in optional if it is not part)
+            options.append(concat(lead, part, rest(required, others, True)))
+        if rule.extra and not led:
+            options.append(concat(rule.extra, rest(required, optional, True)))
+        return concat(extras if led else EMPTY, either(*options, *[EMPTY] * (not required)))
+
+    return rest(rule.required, rule.optional, False)
