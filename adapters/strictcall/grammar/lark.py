@@ -25,6 +25,8 @@ from strictcall.grammar.rules import (
 
 _ESCAPES = {"/": r"\/", "\n": r"\n", "\r": r"\r", "\\\n": r"\n", "\\\r": r"\r"}
 _ESCAPED = re.compile(r"(?s)\\.|[/\n\r]")
+_LEXEMES = (Text, Pattern, Chars, Lexeme, Intersection)
+_MAX_INLINED = 4
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -63,13 +65,19 @@ class _Grammar:
 
     def _symbols(self, rule: Rule) -> str:
         if rule not in self._names:
-            name = f"r{len(self._names)}"
-            if isinstance(rule, Text | Pattern | Chars | Lexeme | Intersection):
-                name = self._body(name, rule)
+            name, inner = f"r{len(self._names)}", rule.rule if isinstance(rule, Ref) else rule
+            if isinstance(inner, _LEXEMES):
+                name = self._body(name, inner)
             else:
                 self._waiting.append((name + "[lazy]" * isinstance(rule, Through), rule))
             self._names[rule] = name
         return self._names[rule]
+
+    def _inline(self, rule: Rule) -> str:
+        """Fewer names make a grammar quicker to read, and llguidance allows only so many."""
+        if isinstance(rule, Concat) and len(rule.parts) <= _MAX_INLINED:
+            return self._body("", rule)
+        return self._symbols(rule)
 
     def _body(self, name: str, rule: Rule) -> str:
         match rule:
@@ -83,14 +91,20 @@ class _Grammar:
             case Lark():
                 return f"%lark {{\n{rule.source}\n}}"
             case Concat():
-                return " ".join(map(self._symbols, rule.parts)) or '""'
+                parts = (
+                    self._body("", it) if _optional(it) else self._symbols(it) for it in rule.parts
+                )
+                return " ".join(parts) or '""'
             case Either():
-                return " | ".join(map(self._symbols, rule.options)) or self._terminal(Chars(()))
+                return " | ".join(map(self._inline, rule.options)) or self._terminal(Chars(()))
             case Repeat():
                 if rule.most == 0:
                     return '""'
-                inner = self._symbols(rule.rule)
+                plain = isinstance(rule.rule, Concat) and not any(map(_optional, rule.rule.parts))
+                inner = self._inline(rule.rule) if plain else self._symbols(rule.rule)
                 return (f"({inner})" if " " in inner else inner) + count(rule.least, rule.most)
+            case Ref() if isinstance(rule.rule, Concat | Either):
+                return self._body(name, rule.rule)
             case Ref():
                 return self._symbols(rule.rule)
             case Shuffle():
@@ -99,16 +113,24 @@ class _Grammar:
 
     def _shuffle(self, more: str, rule: Shuffle) -> str:
         """`more` is a parametric rule: it has a bit for each part that has been written."""
-        needed, separator = len(rule.required), self._symbols(rule.separator)
-        first = [] if needed else ['""']
-        later = [f'"" %if bit_set({needed - 1})' if needed else '""']
-        for bit, part in enumerate(map(self._symbols, rule.required + rule.optional)):
-            condition = f"bit_clear({bit})"
-            if 0 < bit < needed:
-                condition = f"and({condition}, bit_set({bit - 1}))"
-            else:
-                first.append(f"{part} {more}::{1 << bit:#x}")
-            later.append(f"{separator} {part} {more}::set_bit({bit}) %if {condition}")
+        separator, bit = self._symbols(rule.separator), 0
+        first, later, finished = [], [], []
+        for chain in rule.chains:
+            end, needed = bit + len(chain), []
+            for part, required in chain:
+                symbols, condition = (
+                    self._symbols(part),
+                    _all([f"is_zeros([{bit}:{end}])", *needed]),
+                )
+                later.append(f"{separator} {symbols} {more}::set_bit({bit}) %if {condition}")
+                if not needed:
+                    first.append(f"{symbols} {more}::{1 << bit:#x}")
+                needed = [f"bit_set({bit})"] if required else needed
+                bit += 1
+            finished += needed
+        later.append(f'"" %if {_all(finished)}' if finished else '""')
+        if not finished:
+            first.append('""')
         if rule.extra:
             first.append(f"{self._symbols(rule.extra)} {more}::0x0")
             later.append(f"{separator} {self._symbols(rule.extra)} {more}::_")
@@ -117,10 +139,22 @@ class _Grammar:
 
     def _terminal(self, rule: Rule) -> str:
         body = _regular(rule)
+        if isinstance(rule, Lexeme) and isinstance(rule.rule, Text):
+            return body
         if body not in self._terminals:
             self._terminals[body] = f"T{len(self._terminals)}"
             self._lines.append(f"{self._terminals[body]}: {body}")
         return self._terminals[body]
+
+
+def _optional(rule: Rule) -> bool:
+    return isinstance(rule, Repeat) and rule.least == 0 and rule.most == 1
+
+
+def _all(conditions: list[str]) -> str:
+    if (half := len(conditions) // 2) == 0:
+        return conditions[0]
+    return f"and({_all(conditions[:half])}, {_all(conditions[half:])})"
 
 
 def _regular(rule: Rule) -> str:

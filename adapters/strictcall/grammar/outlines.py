@@ -105,7 +105,7 @@ class _Index:
         return data
 
     def _settled(self, state: int, tokens: list[int], size: int) -> list[int]:
-        """Leaves out the last tokens where the model may write a longer one, past the forced text."""
+        """Leaves out the last tokens if a longer one may reach past the forced text."""
         for count, token in enumerate(tokens):
             near_end = len(tokens) - count <= _LOOK_BACK
             if near_end and self._engine.lengths[self.mask(state)].max(initial=0) > size:

@@ -5,6 +5,7 @@ Rules describe text. A model's marker tokens count as their spelling, so one rul
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,16 +88,20 @@ class Ref:
     rule: "Rule" = field(default=Either(()), repr=False)
 
 
+class Part(NamedTuple):
+    rule: "Rule"
+    required: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Shuffle:
-    """Parts between separators. Required ones keep their order; the others may come anywhere.
+    """Parts between separators. The parts of a chain keep their order, and chains mix freely.
 
     Each comes at most once, except `extra`. `in_order` is the same with no freedom, for an engine
     that would have to list too many permutations.
     """
 
-    required: tuple["Rule", ...]
-    optional: tuple["Rule", ...]
+    chains: tuple[tuple[Part, ...], ...]
     extra: "Rule | None"
     separator: "Rule"
     in_order: "Rule"

@@ -14,6 +14,7 @@ from strictcall.grammar.rules import (
     Intersection,
     Lark,
     Lexeme,
+    Part,
     Pattern,
     Ref,
     Repeat,
@@ -25,7 +26,7 @@ from strictcall.grammar.rules import (
     either,
 )
 
-# A regex has to list every order. Past this many optional parts, they keep their declared order.
+# A regex has to list every order. With more parts to move than this, it takes the declared one.
 MAX_PERMUTED = 3
 
 
@@ -68,9 +69,8 @@ def plain(start: Rule) -> Rule:
                 rules, excluded = ([*map(convert, it)] for it in (rule.rules, rule.excluded))
                 return to_rule(determinise(rules, excluded))
             case Shuffle():
-                return convert(
-                    _orders(rule) if len(rule.optional) <= MAX_PERMUTED else rule.in_order
-                )
+                loose = sum(map(len, rule.chains)) - max(map(len, rule.chains))
+                return convert(_orders(rule) if loose <= MAX_PERMUTED else rule.in_order)
             case Lark():
                 raise NotRegularError("it is a context-free grammar")
         assert_never(rule)
@@ -92,16 +92,18 @@ def _orders(rule: Shuffle) -> Rule:
     extras = Repeat(concat(rule.separator, rule.extra)) if rule.extra else EMPTY
 
     @functools.cache
-    def rest(required: tuple[Rule, ...], optional: tuple[Rule, ...], led: bool) -> Rule:
-        lead = rule.separator if led else EMPTY
-        options = (
-            [concat(lead, required[0], rest(required[1:], optional, True))] if required else []
-        )
-        for part in optional:
-            others = tuple(it for it in optional if it is not part)
-            options.append(concat(lead, part, rest(required, others, True)))
+    def rest(chains: tuple[tuple[Part, ...], ...], led: bool) -> Rule:
+        options = []
+        for number, chain in enumerate(chains):
+            for at, (part, required) in enumerate(chain):
+                left = (*chains[:number], chain[at + 1 :], *chains[number + 1 :])
+                options.append(concat(rule.separator if led else EMPTY, part, rest(left, True)))
+                if required:
+                    break
         if rule.extra and not led:
-            options.append(concat(rule.extra, rest(required, optional, True)))
-        return concat(extras if led else EMPTY, either(*options, *[EMPTY] * (not required)))
+            options.append(concat(rule.extra, rest(chains, True)))
+        if not any(part.required for chain in chains for part in chain):
+            options.append(EMPTY)
+        return concat(extras if led else EMPTY, either(*options))
 
-    return rest(rule.required, rule.optional, False)
+    return rest(rule.chains, False)

@@ -53,13 +53,13 @@ class Expander:
     def node(self, node: Node) -> Union:
         if node not in self._unions:
             union = own = _own(node)
-            # Members stand in the order in which the schema first names them.
+            # The members of a schema that it extends come first, if it names that schema first.
             before: Union = ANYTHING
             seen_own = "properties" not in node.keywords
             for key in node.keywords:
                 seen_own = seen_own or key == "properties"
                 for other, check in self._applied(node, key):
-                    if seen_own:
+                    if seen_own or key not in ("$ref", "allOf"):
                         union = _intersect(union, other, check)
                     else:
                         before = _intersect(before, other, check)

@@ -42,6 +42,10 @@ def _ipv6() -> str:
     return f"(?:{'|'.join(forms)})"
 
 
+def _uuid(version: str, variant: str) -> str:
+    return f"{_HEX}{{8}}-{_HEX}{{4}}-{version}{_HEX}{{3}}-{variant}{_HEX}{{3}}-{_HEX}{{12}}"
+
+
 def _uri(letters: str = "", relative: bool = False) -> str:
     def char(more: str) -> str:
         return f"(?:[a-zA-Z0-9._~!$&'()*+,;={letters}{more}-]|%{_HEX}{_HEX})"
@@ -69,12 +73,9 @@ FORMATS: dict[str, str | None] = {
     "hostname": _HOSTNAME,
     "ipv4": _IPV4,
     "ipv6": _ipv6(),
-    "uuid": f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}",
+    "uuid": _uuid(_HEX, _HEX),
     # Pydantic's names.
-    **{
-        f"uuid{version}": f"{_HEX}{{8}}-{_HEX}{{4}}-{version}{_HEX}{{3}}-[89abAB]{_HEX}{{3}}-{_HEX}{{12}}"
-        for version in range(1, 9)
-    },
+    **{f"uuid{version}": _uuid(str(version), "[89abAB]") for version in range(1, 9)},
     "uri": _uri(),
     "uri-reference": _uri(relative=True),
     "iri": _uri(_LETTERS),

@@ -42,7 +42,8 @@ _MAX_COUNTING = 4000
 
 
 class Resolver:
-    def __init__(self, solver: Solver) -> None:
+    def __init__(self, solver: Solver, closed: bool) -> None:
+        self._closed = closed
         self.values: list[Value] = []
         self._solver = solver
         self._by_slot: dict[Slot, Value] = {}
@@ -128,11 +129,15 @@ class Resolver:
 
     def _object(self, draft: Objects, path: str) -> Object:
         names, required = draft.names(), set(draft.required)
+        sources = {} if self._closed else _sources(draft)
         members = tuple(
-            Member(name, self._value(self._member(draft, name)), name in required) for name in names
+            Member(it, self._value(self._member(draft, it)), it in required, sources.get(it, 0))
+            for it in names
         )
+        if len(set(sources.values())) > 1:
+            members = _as_declared(members, draft)
         shape = Object(members, (), draft.least, draft.most, draft.needs_extra, draft.keys)
-        shape.doubts = draft.doubts
+        shape.doubts, shape.mixed = draft.doubts, not self._closed
         if not any(layer.rest == IMPOSSIBLE and not layer.patterns for layer in draft.layers):
             shape.extras = tuple(self._extras(draft, shape, (*names, *sorted(draft.absent))))
         if shape.least <= len(required):
@@ -166,6 +171,28 @@ class Resolver:
                     for layer in draft.layers:
                         slot = both(slot, _region_slot(layer, found))
                     yield Extra(replace(_string(keys), doubts=unsaid), self._value(slot))
+
+
+def _sources(draft: Objects) -> dict[str, int]:
+    """A name belongs to the subschema that declares the most. One that none declares is alone."""
+    sources = {name: -number for number, name in enumerate(draft.names(), 1)}
+    for number, layer in enumerate(_declaring(draft)):
+        sources.update(dict.fromkeys(layer.properties, number))
+    return sources
+
+
+def _as_declared(members: tuple[Member, ...], draft: Objects) -> tuple[Member, ...]:
+    """Puts the members of each source in that source's order, in the places that they have."""
+    by_name = {member.name: member for member in members}
+    queues = {
+        number: iter([by_name[name] for name in layer.properties if by_name[name].source == number])
+        for number, layer in enumerate(_declaring(draft))
+    }
+    return tuple(next(queues[it.source]) if it.source in queues else it for it in members)
+
+
+def _declaring(draft: Objects) -> list[Layer]:
+    return sorted((it for it in draft.layers if it.node), key=lambda it: len(it.properties))
 
 
 def _string(draft: Strings) -> String:

@@ -66,7 +66,7 @@ class Schema:
         self._literal = document.literal
         self._validators = Validators()
         self._validator = self._validators.of(document.root)
-        resolver = Resolver(Solver(self._validators, closed))
+        resolver = Resolver(Solver(self._validators, closed), closed)
         self.root = resolver.resolve(slot_of(document.root))
         if path := prune(self.root, resolver.values):
             raise SchemaError(f"The schema is unsatisfiable: no value is valid at {path}.")

@@ -84,6 +84,8 @@ class Member(NamedTuple):
     name: str
     value: Value
     required: bool
+    # Members keep their order among those with the same source: the subschema that declares them.
+    source: int = 0
 
 
 class Extra(NamedTuple):
@@ -103,6 +105,8 @@ class Object(_Shape):
     needs_extra: bool = False
     # What every key must satisfy.
     keys: Slot = ()
+    # Set if extras may stand anywhere, not only at the end.
+    mixed: bool = False
     type = "object"
 
     def children(self) -> Iterator[Value]:

@@ -1,13 +1,16 @@
 """Writes shapes as rules. `Writer` writes JSON, and its subclasses write other notations."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import assert_never
 
 from strictcall.grammar.rules import (
     EMPTY,
     MAX_SHUFFLED,
+    Concat,
     Either,
+    Part,
     Ref,
     Repeat,
     Rule,
@@ -16,7 +19,16 @@ from strictcall.grammar.rules import (
     concat,
 )
 from strictcall.grammar.schema import strings
-from strictcall.grammar.schema.shapes import Array, Constant, Number, Object, Shape, String, Value
+from strictcall.grammar.schema.shapes import (
+    Array,
+    Constant,
+    Member,
+    Number,
+    Object,
+    Shape,
+    String,
+    Value,
+)
 
 
 class Writer:
@@ -26,6 +38,7 @@ class Writer:
         self._refs: dict[Hashable, Ref] = {}
         self._waiting: list[tuple[Ref, Callable[[], Rule]]] = []
         self._building = False
+        self._members: dict[Hashable, Rule] = {}
 
     # What subclasses override.
 
@@ -124,21 +137,54 @@ class Writer:
         """In declared or sorted order. With `any_order`, optional ones may come anywhere."""
         member, separator = member or self.member, _rule(separator)
         listed = sorted(shape.members, key=lambda it: it.name.lower()) if sort else shape.members
-        parts = [(member(String((it.name,)), it.value), it.required) for it in listed]
+        parts = [Part(self._member(member, it), it.required) for it in listed]
         extra = _choice(member(*it) for it in shape.extras) if shape.extras else None
-        in_order = _in_order(shape, parts, extra, separator)
-        required = tuple(rule for rule, needed in parts if needed)
-        optional = tuple(rule for rule, needed in parts if not needed)
-        counted = shape.least or shape.most is not None or shape.needs_extra
-        if any_order and optional and 1 < len(parts) <= MAX_SHUFFLED and not counted:
-            return Shuffle(required, optional, extra, separator, in_order)
+        if shape.least or shape.most is not None or shape.needs_extra:
+            return _counted(shape, parts, extra, separator)
+        chains: dict[Hashable, list[Part]] = defaultdict(list)
+        for it, part in zip(listed, parts, strict=True):
+            loose = any_order and not it.required
+            chains[it.name if loose else 0 if sort else it.source].append(part)
+        in_order = _in_order(parts, extra, separator, shape.mixed)
+        if len(chains) > 1 and len(parts) <= MAX_SHUFFLED:
+            return Shuffle(tuple(map(tuple, chains.values())), extra, separator, in_order)
         return in_order
 
+    def _member(self, write: Callable[[String, Value], Rule], member: Member) -> Rule:
+        # The branches of a schema have most members in common.
+        key = (write, member.name, member.value)
+        if key not in self._members:
+            self._members[key] = write(String((member.name,)), member.value)
+        return self._members[key]
 
-def _in_order(
-    shape: Object, parts: list[tuple[Rule, bool]], extra: Rule | None, separator: Rule
-) -> Rule:
-    # Counts from `top` up are alike. Without bounds, a count only says if a separator is due.
+
+def _in_order(parts: list[Part], extra: Rule | None, separator: Rule, mixed: bool) -> Rule:
+    plain = separator
+    if extra and mixed:
+        separator = Concat((separator, before := Repeat(Concat((extra, separator)))))
+    # The members so far, if there is at least one. Until one is required, any may be the first.
+    some: list[Rule] = []
+    optional = True
+    for part, required in parts:
+        led = Concat((separator, part))
+        if not some:
+            some = [part]
+        elif not optional:
+            some.append(led if required else Repeat(led, 0, 1))
+        else:
+            some = [Either((Concat((*some, led if required else Repeat(led, 0, 1))), part))]
+        optional = optional and not required
+    options: list[Rule] = []
+    if some:
+        start = [before] if extra and mixed else []
+        options.append(Concat((*start, *some, *([Repeat(concat(plain, extra))] if extra else []))))
+    if optional:
+        options.append(_several(extra, plain, 0, None, False) if extra else EMPTY)
+    return _choice(options)
+
+
+def _counted(shape: Object, parts: list[Part], extra: Rule | None, separator: Rule) -> Rule:
+    # Counts from `top` up are alike.
     top = min(len(parts), max(1, shape.least) if shape.most is None else shape.most + 1)
     # What may follow, for each count of members so far. None is a dead end.
     rest: list[Rule | None] = []
