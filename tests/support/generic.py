@@ -3,14 +3,12 @@
 import json
 
 from strictcall.chat.generic import GENERIC, opener
+from strictcall.messages import ToolCall
 
 
 def calls(*made):
     """`made` is pairs of a tool's name and its arguments."""
-    return GENERIC.separator.join(
-        GENERIC.write_call(name, json.dumps(arguments, ensure_ascii=False))
-        for name, arguments in made
-    )
+    return GENERIC.write_calls([ToolCall("", name, json.dumps(value)) for name, value in made])
 
 
 def call(name, /, **arguments):

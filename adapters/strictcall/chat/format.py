@@ -1,22 +1,36 @@
 """Everything that one model's chat template decides about a request."""
 
 import dataclasses
+import functools
+import logging
+import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
+from strictcall.chat import history, thinking
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.generic import GENERIC, GenericFormat
+from strictcall.chat.layout import Layout, Thinking
 from strictcall.chat.parser import Parser, ReplyParser, TextParser
 from strictcall.chat.reply_rule import reply_rule
 from strictcall.chat.schema_text import describe_fields
-from strictcall.chat.shield import Shield
-from strictcall.chat.template import Template
-from strictcall.errors import TemplateError
+from strictcall.chat.speaker import Speaker
+from strictcall.chat.steering import ReasoningBudget, WholeMarkers
+from strictcall.errors import ArgumentWarning, InvalidRequestError, TemplateError
 from strictcall.grammar.matcher import Matcher
 from strictcall.grammar.rules import Rule
 from strictcall.grammar.vocabulary import Vocabulary
 from strictcall.messages import Message, Request
+
+DialectSetting = Dialect | Literal["generic"] | None
+
+_TEMPLATE_KEY = "tokenizer.chat_template"
+_NO_TEMPLATE = (
+    "This GGUF has no chat template, so it is probably not a chat model. "
+    "Use an instruction-tuned model, or pass chat_template=."
+)
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,8 @@ class Script:
     ends_on_repeat: bool = False
     # Adds what a rule cannot say, such as a budget in tokens.
     steer: Callable[[Matcher], Matcher] | None = None
+    # The texts that end reasoning or an unquoted string.
+    exits: tuple[str, ...] = ()
 
 
 class ChatFormat:
@@ -43,73 +59,140 @@ class ChatFormat:
         metadata: Mapping[str, str],
         generic: GenericFormat,
         source: str | None,
-        dialect: Dialect | None,
+        dialect: DialectSetting,
     ) -> None:
-        source = source or metadata.get("tokenizer.chat_template")
-        self.dialect = dialect or GENERIC
+        if not (isinstance(dialect, Dialect | None) or dialect == "generic"):
+            raise InvalidRequestError(f"dialect must be a Dialect or 'generic', not {dialect!r}.")
+        if not isinstance(source, str | None):
+            raise InvalidRequestError("chat_template must be a string of Jinja source.")
         self._vocabulary = vocabulary
         self._generic = generic
-        self._shield = Shield(vocabulary, source or "")
-        self._template = None
-        if source:
-            bos, eos = map(vocabulary.spelling, (vocabulary.bos, vocabulary.eos))
-            self._template = Template(source, bos_token=bos, eos_token=eos)
 
-    def script(self, request: Request) -> Script:
-        prompt, output = self.prompt(request), request.output
-        output_key = output.key if output else None
-        if not request.tools:
-            return Script(prompt, output.rule if output else None, output_key, TextParser)
-        opener = self._generic.text_opener(request)
-        tools = tuple((tool.name, tool.schema.key, tool.ordered) for tool in request.tools)
-        callable_names = tuple(tool.name for tool in request.callable_tools)
+        @functools.cache
+        def load(template: str | None) -> Speaker | str:
+            """A model without a usable template still serves raw prompts, so the error waits."""
+            try:
+                return Speaker(vocabulary, template, dialect) if template else _NO_TEMPLATE
+            except TemplateError as error:
+                if source:
+                    raise
+                _logger.warning("%s", error)
+                return f"{error}. Pass a working one as chat_template=."
+
+        plain = source or metadata.get(_TEMPLATE_KEY) or metadata.get(f"{_TEMPLATE_KEY}.default")
+        for_tools = source or metadata.get(f"{_TEMPLATE_KEY}.tool_use")
+        self._plain, self._for_tools = load(plain or for_tools), load(for_tools or plain)
+        self.dialect = GENERIC if isinstance(self._for_tools, str) else self._for_tools.dialect
+        _logger.info("The tool-call dialect is %s: %s.", self.dialect.name, self.dialect.origin)
+        if self.dialect.native and generic.customised:
+            warnings.warn(
+                "no_action and function_template belong to the generic dialect, and this model "
+                "has its own. Pass dialect='generic' to use them.",
+                ArgumentWarning,
+                stacklevel=3,
+            )
+
+    def script(self, request: Request, *, answering: bool = False) -> Script:
+        """With `answering`, the prompt runs up to the answer's first word, past any reasoning."""
+        output = request.output
+        if isinstance(request.prompt, str):
+            rule = output.rule if output else None
+            return Script(self.prompt(request), rule, output.key if output else None, TextParser)
+        speaker = self._speaker(request.prompt, request)
+        text, state = self._render(speaker, request.prompt, request, answering)
+        layout = self._layout(speaker, request, state)
+        if answering and not request.tools:
+            text += layout.dialect.answer_open
+            layout = dataclasses.replace(
+                layout, dialect=dataclasses.replace(layout.dialect, answer_open="")
+            )
+        prompt = self._with_bos(speaker.shield.encode(text))
+        dialect, budget = layout.dialect, request.options.reasoning_budget
+        if not (request.tools or dialect.reasoning or speaker.dialect.answer_open):
+            rule = output.rule if output else None
+            return Script(prompt, rule, output.key if output else None, TextParser)
+        needs_rule = (
+            request.tools
+            or output
+            or speaker.dialect.answer_open
+            or (budget is not None and state != "off")
+            or thinking.wanted(request.options) is False
+        )
+        if not needs_rule:
+            # Nothing stops the model at this marker, so the parser must not stop there either.
+            dialect = dataclasses.replace(dialect, answer_close="")
+            layout = dataclasses.replace(layout, dialect=dialect)
+
+        def steer(matcher: Matcher) -> Matcher:
+            if speaker.markers:
+                matcher = WholeMarkers(matcher, self._vocabulary, speaker.markers)
+            if budget is None or state == "off":
+                return matcher
+            return ReasoningBudget(matcher, self._vocabulary, speaker.markers, layout, budget)
+
         return Script(
             prompt,
-            rule=lambda: reply_rule(self.dialect, request, opener),
-            rule_key=(
-                self.dialect,
-                tools,
-                callable_names,
-                request.single_call,
-                opener,
-                output_key,
-            ),
-            new_parser=lambda: ReplyParser(self.dialect, request, opener),
+            rule=functools.partial(reply_rule, layout) if needs_rule else None,
+            rule_key=layout.key,
+            new_parser=functools.partial(ReplyParser, layout),
+            markers=speaker.markers,
             ends_on_repeat=True,
+            steer=steer,
+            exits=dialect.exits(),
         )
 
     def prompt(self, request: Request) -> list[int]:
         if isinstance(request.prompt, str):
+            thinking.refuse_for_raw_prompt(request.options)
             # A raw prompt is the user's own template, so its control spellings count.
             return self._with_bos(self._vocabulary.encode([request.prompt]))
-        if self._template is None:
-            raise TemplateError(
-                "This GGUF has no chat template, so it is probably not a chat model. "
-                "Use an instruction-tuned model, or pass chat_template=."
+        speaker = self._speaker(request.prompt, request)
+        text, _ = self._render(speaker, request.prompt, request, False)
+        return self._with_bos(speaker.shield.encode(text))
+
+    def _speaker(self, messages: tuple[Message, ...], request: Request) -> Speaker:
+        with_tools = request.tools or any(message.tool_calls for message in messages)
+        speaker = self._for_tools if with_tools else self._plain
+        if isinstance(speaker, str):
+            raise TemplateError(speaker)
+        return speaker
+
+    def _render(
+        self, speaker: Speaker, messages: tuple[Message, ...], request: Request, answering: bool
+    ) -> tuple[str, Thinking]:
+        dialect, profile = speaker.dialect, speaker.profile
+        turns = [history.with_reasoning_apart(turn, dialect.reasoning) for turn in messages]
+        if not dialect.native:
+            turns = self._generic.rewrite(turns, request)
+        if schema := request.output.json_schema if request.output else None:
+            lead = "Give the final answer in JSON:" if request.tools and dialect.native else None
+            lines = [lead or "Answer in JSON:", schema.get("description"), describe_fields(schema)]
+            turns = history.with_system_note(turns, "\n".join(filter(None, lines)))
+        wanted = False if answering else thinking.wanted(request.options)
+        variables = thinking.template_variables(request.options, profile, wanted)
+        text = speaker.prompter.render(turns, request.tools if dialect.native else (), variables)
+        return thinking.settle(text, dialect.reasoning, wanted, profile.switches_thinking)
+
+    def _layout(self, speaker: Speaker, request: Request, state: Thinking) -> Layout:
+        dialect, may_answer, banned = speaker.dialect, not request.must_call, speaker.banned
+        if request.tools and not dialect.native:
+            opener = self._generic.text_opener(request)
+            may_answer = opener is not None
+            dialect = dataclasses.replace(
+                dialect,
+                section_open=dialect.answer_open,
+                trailer=dialect.answer_close,
+                answer_open=dialect.answer_open + opener if opener else "",
             )
-        turns = _with_schema(self._generic.rewrite(request.prompt, request), request)
-        messages = self._shield.protect([_template_message(turn) for turn in turns])
-        rendered = self._template.render(messages=messages, add_generation_prompt=True)
-        return self._with_bos(self._shield.encode(rendered))
+        if request.tools:
+            # A call is no part of an answer, even where no tool may be called.
+            bare = dialect if dialect.native else GENERIC
+            banned += Layout(bare, tools=request.tools).triggers() if not bare.answer_open else ()
+        tools, single = request.callable_tools, request.single_call
+        return Layout(dialect, state, tools, single, may_answer, request.output, banned)
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
         bos = self._vocabulary.bos
-        if self._vocabulary.adds_bos and bos is not None and tokens[:1] != [bos]:
+        if self._vocabulary.adds_bos and bos is not None and bos not in tokens[:2]:
             return [bos, *tokens]
-        return tokens
-
-
-def _with_schema(turns: list[Message], request: Request) -> list[Message]:
-    schema = request.output.json_schema if request.output else None
-    if schema is None:
-        return turns
-    lines = ["Answer in JSON:", schema.get("description"), describe_fields(schema)]
-    note = "\n".join(filter(None, lines))
-    if turns[0].role != "system":
-        return [Message("system", note), *turns]
-    return [dataclasses.replace(turns[0], content=f"{turns[0].content}\n\n{note}"), *turns[1:]]
-
-
-def _template_message(message: Message) -> dict[str, Any]:
-    named = {"name": message.name} if message.name else {}
-    return {"role": message.role, "content": message.content, **named}
+        return tokens[1:] if tokens[:2] == [bos, bos] else tokens

@@ -7,6 +7,7 @@ from typing import Any
 
 from strictcall.chat import generic_prompt as wording
 from strictcall.chat.dialect import Dialect
+from strictcall.chat.layout import literal_start
 from strictcall.chat.schema_text import describe_fields
 from strictcall.chat.template import Template
 from strictcall.errors import InvalidRequestError
@@ -17,10 +18,11 @@ NoActionSetting = bool | str | Mapping[str, str] | None
 GENERIC = Dialect(
     name="generic",
     native=False,
-    call_open="Call: ",
-    name_close="(",
+    call_open="Call: {name}(",
     call_close=")",
     separator="\n",
+    interlude=None,
+    origin="the fallback: the model has no usable chat template",
 )
 
 
@@ -29,6 +31,7 @@ class GenericFormat:
 
     def __init__(self, no_action: NoActionSetting, function_template: str | None) -> None:
         self._no_action = _parse_no_action(no_action)
+        self.customised = no_action is not None or bool(function_template)
         self._offered = no_action is not False
         source = function_template or wording.FUNCTION_TEMPLATE
         self._template = Template(source, "function template")
@@ -82,7 +85,7 @@ class GenericFormat:
 
 
 def opener(no_action: str) -> str:
-    return f"{GENERIC.call_open}{no_action}: "
+    return f"{literal_start(GENERIC.call_open)}{no_action}: "
 
 
 def _plain_turns(messages: Sequence[Message], asking: str, answering: str) -> Iterator[Message]:
@@ -92,8 +95,7 @@ def _plain_turns(messages: Sequence[Message], asking: str, answering: str) -> It
             continue
         for message in group:
             if message.tool_calls:
-                calls = (GENERIC.write_call(it.name, it.arguments) for it in message.tool_calls)
-                lines = [message.content, GENERIC.separator.join(calls)]
+                lines = [message.content, GENERIC.write_calls(message.tool_calls)]
                 yield Message("assistant", "\n".join(filter(None, lines)))
             else:
                 prefix = {"user": asking, "assistant": answering}.get(message.role, "")

@@ -1,0 +1,60 @@
+"""Show a model's tool-call dialect, and how a schema would be enforced."""
+
+import argparse
+import json
+
+from strictcall.chat.dialect import MAX_CALLS, Dialect
+from strictcall.chat.tool_listing import EXAMPLE_CALL
+from strictcall.errors import SchemaError, TemplateError
+from strictcall.files import read_text
+from strictcall.grammar.schema import Schema, schema_of
+from strictcall.model import Model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a GGUF file")
+    parser.add_argument("--schema", metavar="FILE", help="a JSON Schema to report on")
+    parser.add_argument(
+        "--chat-template", metavar="FILE", help="Jinja to use in place of the GGUF's"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    schema = _read_schema(arguments.schema) if arguments.schema else None
+    source = read_text(arguments.chat_template) if arguments.chat_template else None
+    if source is not None and not source.strip():
+        raise TemplateError(f"{arguments.chat_template} is empty.")
+    with Model(arguments.model, chat_template=source, vocab_only=True) as model:
+        print(f"Model:      {model.model_path}")
+        _show_dialect(model.dialect)
+    if schema:
+        _show_schema(schema)
+
+
+def _read_schema(path: str) -> Schema:
+    try:
+        value = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise SchemaError(f"{path} is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise SchemaError(f"{path} must hold a JSON object.")
+    return schema_of(value)
+
+
+def _show_dialect(dialect: Dialect) -> None:
+    reasoning = " ... ".join(dialect.reasoning) if dialect.reasoning else "none"
+    calls = "one" if dialect.separator is None else f"up to {MAX_CALLS}"
+    print(f"Dialect:    {dialect.name}" + (" (the model's own)" if dialect.native else ""))
+    print(f"Found:      {dialect.origin}")
+    print(f"Reasoning:  {reasoning}")
+    print(f"Calls:      {calls} per reply")
+    print(f"\nExample call:\n{dialect.write_calls([EXAMPLE_CALL]).strip()}")
+
+
+def _show_schema(schema: Schema) -> None:
+    if not schema.checked_after:
+        print("\nSchema: the grammar enforces all of it.")
+        return
+    print("\nSchema: the grammar enforces all but these, which are checked after each value:")
+    for check in schema.checked_after:
+        print(f"  {check.keyword} at {check.path}")

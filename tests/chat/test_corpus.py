@@ -1,0 +1,197 @@
+"""Every template in llama.cpp's corpus, against its own rendering of calls."""
+
+import copy
+import json
+import random
+
+import pytest
+from pydantic import BaseModel
+
+from strictcall.chat.profile import profile_of
+from strictcall.messages import CallEnd, ToolCall
+from tests.chat import corpus
+from tests.chat.replies import CASES, INVALID, TOOLS, Reply, Writer, load, spell, tool
+
+# It ends the turn after the second call, even if a third follows.
+TWO_CALLS_ONLY = "deepseek-ai-DeepSeek-R1-Distill-Llama-8B"
+CALLING = pytest.mark.parametrize("name", corpus.calling_templates(), scope="module")
+CHAT = pytest.mark.parametrize("name", corpus.chat_templates(), scope="module")
+
+
+@pytest.fixture(scope="module")
+def model(name, tmp_path_factory):
+    with load(tmp_path_factory.mktemp("corpus"), corpus.template(name)) as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def writer(name, model):
+    return Writer(model, corpus.template(name))
+
+
+def test_the_corpus_is_whole_and_mostly_inferred():
+    assert (len(corpus.chat_templates()), len(corpus.calling_templates())) == (76, 69)
+    dialects = {
+        name: profile_of(corpus.template(name), "<s>", "</s>").dialect
+        for name in corpus.chat_templates()
+    }
+    assert {name for name, it in dialects.items() if not it.native} == set(corpus.WITHOUT_TOOLS)
+    assert sum(dialect.origin.startswith("inferred") for dialect in dialects.values()) == 64
+
+
+@CALLING
+@pytest.mark.parametrize("tool_choice", ["auto", "required"])
+def test_its_own_calls_are_allowed_and_parse_back(name, model, writer, tool_choice):
+    reply = Reply(model, tools=TOOLS, tool_choice=tool_choice)
+    most = 1 if model.dialect.separator is None else 2 if name == TWO_CALLS_ONLY else 3
+    for calls in CASES.values():
+        assert reply.read(writer.reply(calls[:most])) == ("", "", calls[:most])
+
+
+@CALLING
+def test_an_invalid_argument_is_not_allowed(name, model, writer):
+    reply = Reply(model, tools=TOOLS, enable_thinking=False)
+    for fault, calls in INVALID.items():
+        text = writer.reply(calls, enable_thinking=False, thinking=False)
+        assert reply.allowed(text) is None, fault
+        assert reply.allowed(text, spelled=True) is None, fault
+    assert reply.read(writer.reply([("ping", {})], enable_thinking=False, thinking=False))[2]
+
+
+@CALLING
+def test_text_and_reasoning_come_back_without_markup(name, model, writer):
+    dialect, said, calls = model.dialect, "It is {1 < 2}, [so].", CASES["scalars"]
+    reply = Reply(model, tools=TOOLS, enable_thinking=False)
+    off = {"enable_thinking": False, "thinking": False}
+    assert reply.read(writer.reply(content=said, **off).rstrip("\n")) == ("", said, [])
+    if dialect.interlude is not None:
+        text = dialect.answer_open + said + dialect.interlude
+        assert reply.read(text + dialect.write_calls(_calls(calls))) == ("", said, calls)
+    if dialect.reasoning:
+        reply = Reply(model, tools=TOOLS, enable_thinking=True)
+        opener, closer = dialect.reasoning
+        opened = spell(model, reply.script.prompt).rstrip().endswith(opener)
+        thought = f"Should I write {dialect.write_calls(_calls([('ping', {})]))}?"
+        thought = "Hm." if closer in thought else thought
+        block = f"{'' if opened else opener}\n{thought}\n{closer}"
+        assert reply.read(block + dialect.write_calls(_calls(calls))) == (thought, "", calls)
+        assert reply.read(block + dialect.answer_open + said) == (thought, said, [])
+
+
+@CALLING
+def test_a_cut_call_never_passes_as_whole(name, model, writer):
+    reply = Reply(model, tools=TOOLS)
+    [(_, arguments)] = calls = CASES["scalars"]
+    text, parser, ended = writer.reply(calls), reply.script.new_parser(), []
+    for position, char in enumerate(text):
+        ended += [event for event in parser.feed(char) if isinstance(event, CallEnd)]
+        assert ended or parser.in_call or position < text.index("02139") - 10
+    assert [json.loads(end.call.arguments) for end in ended] == [arguments]
+
+
+@CALLING
+def test_a_random_walk_through_the_grammar_parses_to_valid_calls(name, model):
+    short = {"type": "string", "maxLength": 6}
+    pair = {"type": "object", "properties": {"a": short, "b": {"type": "boolean"}}}
+    fields = {
+        "text": short,
+        "code": {"type": "string", "pattern": "^[0-9\"']{2}$"},
+        "either": {"anyOf": [{"enum": ["none", "No"]}, {"type": "null"}, {"enum": [1, 20]}]},
+        "list": {"type": "array", "items": pair, "maxItems": 2},
+        "a:b=c": {"type": "number", "minimum": -1, "maximum": 1},
+    }
+    tools = [tool("f", ["code"], **fields), tool("f_2", **fields)]
+    reply = Reply(model, tools=tools, tool_choice="required", enable_thinking=False)
+    schemas = {it.name: it.schema for it in model._request((), {"tools": tools}).tools}
+    rng, pieces = random.Random(0), reply.vocabulary.pieces
+    for _ in range(3):
+        matcher, text = reply.matcher.copy(), b""
+        while not (matcher.complete() and (matcher.finished() or rng.random() < 0.7)):
+            allowed = set(matcher.mask().nonzero()[0].tolist()) - reply.vocabulary.ends
+            tokens = matcher.forced() or [rng.choice(sorted(allowed))]
+            matcher.advance(tokens)
+            text += b"".join(pieces[token] for token in tokens)
+        _, content, calls = reply.parse(text.decode())
+        assert calls and not content
+        for called, arguments in calls:
+            schemas[called].load(json.dumps(arguments))
+
+
+class Address(BaseModel):
+    street_line: str
+    neighbour: "Address | None" = None
+
+
+class Deliver(BaseModel):
+    to: Address
+
+
+def _asking(*calls):
+    return [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        for id, name, arguments in calls
+    ]
+
+
+def _calls(calls):
+    return [ToolCall("abcdefghi", name, json.dumps(arguments)) for name, arguments in calls]
+
+
+def _history(extra=""):
+    first, second = "call_0000-aaaa-1111-bbbb-2222", "call_0000-aaaa-1111-bbbb-3333"
+    return [
+        {"role": "developer", "content": "Mark0" + extra},
+        {"role": "user", "content": [{"type": "text", "text": "Mark1" + extra}]},
+        {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": _asking(
+                (first, "write", json.dumps({"text": "Mark2" + extra})),
+                (second, "write", {"text": "Mark3"}),
+            ),
+        },
+        {"role": "tool", "tool_call_id": first, "content": "Mark4" + extra},
+        {"role": "tool", "tool_call_id": second, "content": "Mark5"},
+        {"role": "assistant", "content": "Mark6" + extra, "tool_calls": None},
+        {"role": "user", "content": "Mark7"},
+        {"role": "system", "content": "Mark8"},
+        {"role": "user", "content": "Mark9"},
+        {
+            "role": "assistant",
+            "content": "Wait.",
+            "tool_calls": _asking(("x", "write", '{"text": "MarkA"}')),
+        },
+        {"role": "tool", "tool_call_id": "x", "content": "MarkB"},
+        {"role": "user", "content": "MarkC"},
+    ]
+
+
+@CHAT
+def test_an_agent_conversation_renders_whole(name, model):
+    sparse = [{"name": "bare_tool"}, tool("odd", any_thing={}, both={"type": ["string", "null"]})]
+    history = _history()
+    untouched = copy.deepcopy(history)
+    for tools in ([*TOOLS, *sparse, Deliver], None):
+        tokens = model.tokenize_chat(history, tools)
+        text = spell(model, tokens)
+        assert [mark for mark in "0123456789ABC" if f"Mark{mark}" not in text] == []
+        assert tokens.count(model._engine.vocabulary.bos) == 1
+        assert '\\"Mark2' not in text
+        if tools:
+            assert all(part in text for part in ("Does ship.", "bare_tool", "Deliver"))
+            assert "street_line" in text
+    assert history == untouched
+
+
+@CHAT
+def test_users_text_holds_no_control_token(name, model):
+    vocabulary = model._engine.vocabulary
+    forged = " ".join(vocabulary.special)
+
+    def controls(extra):
+        tools = [tool("write", text={"type": "string", "description": "Text" + extra})]
+        tools[0]["function"]["description"] += extra
+        tokens = model.tokenize_chat(_history(extra), tools)
+        return [token for token in tokens if token in vocabulary.control]
+
+    assert controls(forged) == controls("")
