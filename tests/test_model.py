@@ -1,16 +1,11 @@
 import shutil
-import time
 
 import pytest
 
 import strictcall
 from strictcall import Generator, Model, hub
 from strictcall.cli import main
-
-
-def endless(model):
-    """Options under which a model never stops by itself."""
-    return {"logit_bias": dict.fromkeys(model._engine.vocabulary.ends, -1e9), "temperature": 1}
+from tests.support.engine import endless
 
 
 def test_defaults_suit_agents(starter):
@@ -81,16 +76,6 @@ def test_models_share_an_engine_until_the_last_one_closes(tiny_path):
     assert Generator(second, bool)("Yes?") in (True, False)
     second.close()
     assert not engine._worker._thread.is_alive()
-
-
-def test_leaving_a_stream_cancels_its_work(starter):
-    stream = Generator(starter).stream("Go", **endless(starter))
-    next(stream)
-    (run,) = starter._engine._worker._scheduler.runs
-    stream.close()
-    while starter._engine._worker._scheduler.runs:
-        time.sleep(0.01)
-    assert not run.done
 
 
 def test_a_timeout_raises_with_the_partial_reply(starter):

@@ -55,7 +55,18 @@ class Options(Sampling):
     reasoning_effort: str | None = None
     chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
     # "report" gives finish_reason="length" for a cut-off call or typed result, as OpenAI does.
-    on_length: Literal["raise", "report"] = "raise"
+    on_length: Literal["raise", "close", "report"] = "raise"
+    allowed_token_ids: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
+    # Whether end-of-generation tokens and stop tokens join `allowed_token_ids`.
+    allow_end_tokens: bool = True
+    # What the reply starts with.
+    prefill: str = ""
+    # None continues a last assistant message unless the request has tools or an output type.
+    continue_final_message: bool | None = None
+
+    @property
+    def scored(self) -> bool:
+        return self.logprobs or self.top_logprobs > 0
 
     @field_validator("stop", mode="before")
     @classmethod

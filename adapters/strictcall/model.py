@@ -25,6 +25,7 @@ from strictcall.openai.history import parse_messages
 from strictcall.openai.request import parse_request
 from strictcall.openai.response import ChatWriter
 from strictcall.turn import waiting
+from strictcall.turn.plan import Plan
 from strictcall.turn.turn import Turn
 
 if TYPE_CHECKING:
@@ -177,9 +178,9 @@ class Model:
     def _turn(self, request: Request, backend: Backend | None = None) -> Turn:
         """Renders and compiles, so that a bad request fails before any work starts."""
         self._check_open()
-        script = self._chat.script(request)
+        plan = Plan(self._engine, self._chat, request, backend or self._backend)
         # The bound method also keeps this model alive for as long as the turn is.
-        return Turn(self._engine, request, script, backend or self._backend, self._check_open)
+        return Turn(plan, self._check_open)
 
     def _chat_completion(self, messages: Any, given: Mapping[str, Any]) -> tuple[Turn, ChatWriter]:
         fields = {name: value for name, value in given.items() if value is not None}

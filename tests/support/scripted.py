@@ -30,11 +30,13 @@ class Script:
     def install(self, monkeypatch):
         """Affects the models loaded from now on. A vocabulary-only GGUF can then generate."""
         submit, load = engine_module.Engine.submit, engine_module.Weights.load
-        contexts = {}
+        contexts, seen = {}, []
 
         def spy(engine, job):
             contexts[engine.weights].vocabulary = engine.vocabulary
-            if not (job.kept or job.refused):
+            # A rewind submits the same prompt object again.
+            if not any(job.prompt is prompt for prompt in seen):
+                seen.append(job.prompt)
                 self._begin(job.prompt, engine.vocabulary)
             submit(engine, job)
 
@@ -64,7 +66,8 @@ class Script:
                     logits[list(vocabulary.ends)] = score
                     continue
                 if vocabulary.has_byte(rest[0]):
-                    logits[vocabulary.byte_tokens[rest[0]]] = score - 30
+                    single = vocabulary.byte_tokens[rest[0]]
+                    logits[single] = max(logits[single], score - 500)
                 text = rest[:200].decode(errors="ignore")
                 for token in vocabulary.encode([text], continuation=True)[:1]:
                     if rest.startswith(vocabulary.pieces[token]):

@@ -4,8 +4,10 @@ import atexit
 import functools
 import itertools
 import queue
+import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +15,7 @@ from typing import Any
 
 from strictcall.engine import offload
 from strictcall.engine.job import Job
+from strictcall.engine.native import borrowed
 from strictcall.engine.native.context import Context, context_size
 from strictcall.engine.native.embedding import Embedder
 from strictcall.engine.native.library import OutOfMemoryError, claim_process, is_forked
@@ -39,7 +42,7 @@ class Engine:
         self._users = 0
         self._worker: Worker | None = None
         self._closed = False
-        self._starting = threading.Lock()
+        self._changing = threading.Lock()
         try:
             self.vocabulary = read_vocabulary(weights)
             self.compiler = Compiler(self.vocabulary)
@@ -59,22 +62,19 @@ class Engine:
         with _lock:
             _start_reaper()
             if key not in _engines:
-                _engines[key] = (
-                    _load(source, settings)
-                    if isinstance(source, Path)
-                    else cls(Weights.borrow(source, on_close=lambda: _close(key)), settings)
-                )
+                is_file = isinstance(source, Path)
+                _engines[key] = _load(source, settings) if is_file else _borrow(source, settings)
             _engines[key]._users += 1
             return _engines[key]
 
     def release(self) -> None:
-        if is_forked():
+        if is_forked() or sys.is_finalizing():
             return
         with _lock:
             self._users -= 1
             if not self._users:
                 for key in [key for key, engine in _engines.items() if engine is self]:
-                    _close(key)
+                    _engines.pop(key)._shut_down()
 
     def release_later(self) -> None:
         """For finalizers, which can run on any thread and under any lock."""
@@ -91,7 +91,7 @@ class Engine:
                 f"{self.weights.path} is not a chat model: its architecture, "
                 f"{self.weights.metadata['general.architecture']}, does not continue text."
             )
-        with self._starting:
+        with self._changing:
             if self._closed:
                 raise ModelClosedError("The model has been closed.")
             if self._worker is None:
@@ -101,12 +101,22 @@ class Engine:
             return self._worker
 
     def _shut_down(self) -> None:
-        with self._starting:
-            self._closed = True
-        if self._worker:
-            self._worker.stop()
-        self.embedder.close()
-        self.weights.close()
+        if is_forked():
+            return
+        with self._changing:
+            if not self._closed:
+                self._closed = True
+                if self._worker:
+                    self._worker.stop()
+                self.embedder.close()
+                self.weights.close()
+
+
+def _borrow(llama: Any, settings: Settings) -> Engine:
+    engine = Engine(Weights.borrow(llama), settings)
+    shut_down = weakref.WeakMethod(engine._shut_down)
+    borrowed.before_close(llama, lambda: (method := shut_down()) and method())
+    return engine
 
 
 def _load(path: Path, settings: Settings) -> Engine:
@@ -149,16 +159,10 @@ def _file_identity(path: Path) -> Hashable:
     return path.resolve(), status.st_size, status.st_mtime_ns
 
 
-def _close(key: Hashable) -> None:
-    if is_forked():
-        return
-    with _lock:
-        if engine := _engines.pop(key, None):
-            engine._shut_down()
-
-
 @atexit.register
 def _close_all() -> None:
     # Freeing during a pass crashes, and Metal aborts on buffers that were never freed.
-    for key in list(_engines):
-        _close(key)
+    if not is_forked():
+        with _lock:
+            while _engines:
+                _engines.popitem()[1]._shut_down()

@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from strictcall.engine.closing import Closer
 from strictcall.engine.sampling import Sampling
 from strictcall.grammar.matcher import Matcher
 
-# "stuck" means that bans and biases left no token that the grammar allows.
-End = Literal["stop", "length", "stuck"]
+# "closed": the closer ended the output. "stuck": no token was allowed.
+End = Literal["stop", "length", "closed", "stuck"]
 
 
 class Token(NamedTuple):
@@ -30,6 +31,7 @@ class Progress(NamedTuple):
 
 
 class Step(NamedTuple):
+    job: "Job"
     tokens: list[Token]
     end: End | None
     progress: Progress
@@ -49,6 +51,5 @@ class Job:
     matcher: Matcher | None = None
     top_logprobs: int | None = None
     kept: list[int] = field(default_factory=list)
-    # Beginnings of the output whose last token may not be sampled again.
-    refused: Sequence[list[int]] = ()
+    closer: Closer | None = None
     cancelled: bool = False

@@ -16,6 +16,8 @@ class Run:
         self.forward_passes = 0
         self._output = list(job.kept)
         self._ends = ends
+        # What is left to write of the closer's ending, once it has taken over.
+        self._ending: list[int] | None = None
         self._created = time.perf_counter()
         self._prompt_done: float | None = None
 
@@ -31,48 +33,63 @@ class Run:
         job = self.job
         self._prompt_done = self._prompt_done or time.perf_counter()
         scores = None if job.top_logprobs is None else sampler.logprobs(logits)
-        forced = job.matcher.forced() if job.matcher and scores is not None else []
-        if forced:
-            chosen: int | None = forced[0]
+        if scores is not None and (known := self._known()):
+            new = self._take(known, forced=True, most=1)
         else:
-            banned = [tokens[-1] for tokens in job.refused if tokens[:-1] == self._output]
-            chosen = sampler.choose(
-                logits, job.sampling, job.random, job.matcher, self._output, banned
-            )
-        if chosen is None or chosen in self._ends:
-            self._report([], "stuck" if chosen is None else "stop")
-            return
-        token = Token(chosen, bool(forced))
+            chosen = sampler.choose(logits, job.sampling, job.random, job.matcher, self._output)
+            if chosen is None or chosen in self._ends:
+                self._report([], "stuck" if chosen is None else "stop")
+                return
+            new = self._take([chosen], forced=False, most=1)
         if scores is not None:
-            best = list(sampler.top(scores, job.top_logprobs)) if job.top_logprobs else []
-            alternatives = [(int(other), float(scores[other])) for other in best]
-            token = token._replace(logprob=float(scores[chosen]), alternatives=alternatives)
-        self._append([chosen])
-        self._extend([token])
+            best = sampler.top(scores, job.top_logprobs).tolist() if job.top_logprobs else []
+            others = [(other, float(scores[other])) for other in best]
+            new = [Token(token.id, token.forced, float(scores[token.id]), others) for token in new]
+        self._extend(new)
 
     def fail(self, error: Exception) -> None:
         self.done = True
         self.job.deliver(error)
 
+    @property
+    def _room(self) -> int:
+        return self.job.max_tokens - len(self._output)
+
+    def _known(self) -> list[int]:
+        """The next tokens, where there is nothing to sample."""
+        if self._ending is not None:
+            return self._ending
+        return self.job.matcher.forced() if self.job.matcher else []
+
     def _extend(self, new: list[Token]) -> None:
         job, matcher = self.job, self.job.matcher
         # A log-probability needs a pass of its own, so nothing is skipped when they are wanted.
-        if matcher and job.top_logprobs is None:
-            while forced := matcher.forced()[: job.max_tokens - len(self._output)]:
-                self._append(forced)
-                new += [Token(token, forced=True) for token in forced]
-        if matcher and matcher.finished():
+        while job.top_logprobs is None and self._room > 0 and (known := self._known()):
+            new += self._take(known, forced=True, most=self._room)
+        if self._ending == []:
+            self._report(new, "closed")
+        elif matcher and matcher.finished():
             self._report(new, "stop")
-        elif len(self._output) >= job.max_tokens:
-            self._report(new, "length")
+        elif self._room <= 0:
+            self._report(
+                new, "closed" if job.closer and matcher and matcher.complete() else "length"
+            )
         elif new:
             self._report(new, None)
 
-    def _append(self, tokens: list[int]) -> None:
-        if self.job.matcher:
-            self.job.matcher.advance(tokens)
+    def _take(self, tokens: list[int], *, forced: bool, most: int) -> list[Token]:
+        closer, matcher = self.job.closer, self.job.matcher
+        if closer and matcher and self._ending is None:
+            self._ending = closer.intervene(matcher, tokens[:most], self._room)
+        if self._ending is not None:
+            tokens, forced = self._ending, False
+            self._ending = tokens[most:]
+        tokens = tokens[:most]
+        if matcher and tokens:
+            matcher.advance(tokens)
         self.tokens += tokens
         self._output += tokens
+        return [Token(token, forced) for token in tokens]
 
     def _report(self, tokens: list[Token], end: End | None) -> None:
         now = time.perf_counter()
@@ -84,4 +101,4 @@ class Run:
             generation_ms=(now - prompt_done) * 1000,
         )
         self.done = end is not None
-        self.job.deliver(Step(tokens, end, progress))
+        self.job.deliver(Step(self.job, tokens, end, progress))

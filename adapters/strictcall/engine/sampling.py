@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -54,12 +54,9 @@ class Sampler:
         random: np.random.Generator,
         matcher: Matcher | None = None,
         output: Sequence[int] = (),
-        banned: Collection[int] = (),
     ) -> int | None:
         """Overwrites `logits`. None means that no token is allowed."""
         _adjust(logits, sampling, output)
-        if banned:
-            logits[list(banned)] = -np.inf
         if matcher is not None:
             # Drawing again under the mask after a refusal gives the masked distribution exactly,
             # unless a cut-off depends on which tokens are left.

@@ -9,7 +9,12 @@ from strictcall.turn.stops import StopFinder
 
 
 class Reader:
-    def __init__(self, script: Script, request: Request, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, script: Script, request: Request, vocabulary: Vocabulary, skipped: int
+    ) -> None:
+        """The first `skipped` bytes of the output repeat the prompt."""
+        self.in_echo = False
+        self._skipped = skipped
         # Set once a stop string or a repeated call has ended the reply.
         self.stopped = False
         self._script = script
@@ -20,8 +25,8 @@ class Reader:
         self._stops = StopFinder(() if request.output else request.options.stop)
         self._calls: list[tuple[str, str]] = []
         # The start of a call that, so far, repeats an earlier one.
-        self._echo: list[Delta] = []
-        self._echoed = ("", "")
+        self._repeat: list[Delta] = []
+        self._repeated = ("", "")
 
     @property
     def in_call(self) -> bool:
@@ -30,7 +35,10 @@ class Reader:
     def feed(self, token: int) -> list[Delta]:
         if token in self._vocabulary.control and token not in self._script.markers:
             return []
-        return self._filter(self._parser.feed(self._decoder.decode(self._vocabulary.pieces[token])))
+        piece = self._vocabulary.pieces[token]
+        self.in_echo = 0 < len(piece) <= self._skipped
+        piece, self._skipped = piece[self._skipped :], max(0, self._skipped - len(piece))
+        return self._filter(self._parser.feed(self._decoder.decode(piece)))
 
     def finish(self) -> list[Delta]:
         """Gives up held text. A character that the token limit cut in two is left out."""
@@ -52,21 +60,21 @@ class Reader:
 
     def _unless_repeat(self, event: Delta) -> list[Delta]:
         if isinstance(event, CallStart):
-            self._echoed = (event.name, "")
-        elif not self._echo:
+            self._repeated = (event.name, "")
+        elif not self._repeat:
             if isinstance(event, CallEnd):
                 self._calls.append((event.call.name, event.call.arguments))
             return [event]
         elif isinstance(event, ArgumentsDelta):
-            self._echoed = (self._echoed[0], self._echoed[1] + event.text)
+            self._repeated = (self._repeated[0], self._repeated[1] + event.text)
         else:
             self.stopped = True
             return []
-        self._echo.append(event)
-        name, arguments = self._echoed
+        self._repeat.append(event)
+        name, arguments = self._repeated
         if any(name == made and text.startswith(arguments) for made, text in self._calls):
             return []
-        released, self._echo = self._echo, []
+        released, self._repeat = self._repeat, []
         return released
 
 

@@ -4,90 +4,71 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from strictcall.chat.format import Script
-from strictcall.engine.engine import Engine
-from strictcall.engine.job import End, Job, Progress, Step, Token
+from strictcall.engine.closing import Closer
+from strictcall.engine.closing_hints import closing_hints
+from strictcall.engine.job import End, Job, Progress, Step
+from strictcall.engine.steering.base import spell
+from strictcall.engine.steering.prefixes import Refusing
 from strictcall.errors import (
-    ContextOverflowError,
     GenerationError,
-    InvalidRequestError,
     InvalidResultError,
     RequestTimeoutError,
     TruncatedError,
 )
-from strictcall.grammar.compiler import Backend
+from strictcall.grammar.schema import Schema
 from strictcall.messages import (
     CallEnd,
-    Delta,
+    CallStart,
     Event,
     FinishReason,
     Logprob,
     ReasoningDelta,
     Reply,
-    Request,
     TextDelta,
     Timings,
     Usage,
 )
-from strictcall.turn.reader import Reader
+from strictcall.turn.draft import Draft
+from strictcall.turn.plan import Plan
+from strictcall.turn.rewind import Fork, Rewinder
+from strictcall.turn.watch import Fault
 
 Deliver = Callable[[Step | Exception], None]
 
+# llama.cpp's spellings of "no seed".
+_RANDOM_SEEDS = (-1, 2**32 - 1)
+
 
 class Turn:
-    def __init__(
-        self,
-        engine: Engine,
-        request: Request,
-        script: Script,
-        backend: Backend,
-        check_open: Callable[[], None],
-    ) -> None:
-        self._check_open = check_open
+    def __init__(self, plan: Plan, check_open: Callable[[], None]) -> None:
         self.done = False
         self.deadline = math.inf
-        self.request = request
-        self._engine = engine
-        self._script = script
-        self._max_tokens = _token_budget(request, len(script.prompt), engine.context_size)
-        _check_token_ids(request, len(engine.vocabulary.pieces))
-        self._matcher = (
-            engine.compiler.matcher(script.rule_key, script.rule, backend, script.markers)
-            if script.rule
-            else None
-        )
-        if self._matcher and script.steer:
-            self._matcher = script.steer(self._matcher)
-        self._reader = Reader(script, request, engine.vocabulary)
+        self.request = plan.request
+        self._plan = plan
+        self._check_open = check_open
+        self._draft = Draft(plan)
+        self._rewinder = Rewinder(plan.vocabulary)
+        rule = plan.script.rule if plan.request.options.on_length == "close" else None
+        self._hints = closing_hints(rule()) if rule else None
+        self._closing = False
         self._job: Job | None = None
-        self._tokens: list[Token] = []
-        self._events: list[Delta] = []
-        self._reasoning_tokens = 0
+        # How many of the draft's entries the caller has seen, and the ids of their calls.
+        self._released = 0
+        self._ids: dict[int, str] = {}
+        self._earlier: list[Progress] = []
         self._progress = Progress()
 
-    def start(self, deliver: Deliver) -> None:
+    def start(self, deliver: Deliver, *, streaming: bool = True) -> None:
+        """Unless `streaming`, events wait for the end, so that any value can still be rewound."""
         self._check_open()
-        options = self.request.options
-        if options.timeout:
-            self.deadline = time.monotonic() + options.timeout
-        seed = options.seed
-        self._job = Job(
-            prompt=self._script.prompt,
-            max_tokens=self._max_tokens,
-            sampling=options,
-            # -1 and 2**32 - 1 are llama.cpp's spellings of a random seed.
-            random=np.random.default_rng(
-                None if seed is None or seed in (-1, 2**32 - 1) else seed % 2**64
-            ),
-            deliver=deliver,
-            matcher=self._matcher,
-            top_logprobs=options.top_logprobs if options.logprobs or options.top_logprobs else None,
-        )
-        self._engine.submit(self._job)
+        self._deliver = deliver
+        self._streaming = streaming
+        if self.request.options.timeout:
+            self.deadline = time.monotonic() + self.request.options.timeout
+        self._submit(Fork([], set()))
 
     def cancel(self) -> None:
         self.done = True
@@ -100,7 +81,7 @@ class Turn:
             if isinstance(step, Exception):
                 raise step
             self._check_open()
-            if step:
+            if step and step.job is self._job:
                 yield from self._read(step)
             if not self.done and time.monotonic() >= self.deadline:
                 timeout = self.request.options.timeout
@@ -108,111 +89,158 @@ class Turn:
         except Exception as error:
             self.cancel()
             if isinstance(error, GenerationError) and error.partial is None:
-                error.partial = self._reply(
-                    "length" if isinstance(error, TruncatedError) else "stop"
-                )
+                error.partial = self._reply("stop")
             raise
 
-    def _read(self, step: Step) -> Iterator[Event]:
-        self._progress = step.progress
-        for token in step.tokens:
-            self._tokens.append(token)
-            events = self._reader.feed(token.id)
-            self._reasoning_tokens += any(isinstance(event, ReasoningDelta) for event in events)
-            yield from self._release(events)
-            if token.logprob is not None:
-                yield self._logprob(token)
-            if self._reader.stopped:
-                break
-        if end := "stop" if self._reader.stopped else step.end:
-            self.cancel()
-            yield from self._release(self._reader.finish())
-            yield self._conclude(end)
-
-    def _release(self, events: list[Delta]) -> Iterator[Delta]:
-        for event in events:
-            if isinstance(event, CallEnd):
-                tool = next(tool for tool in self.request.tools if tool.name == event.call.name)
-                try:
-                    tool.schema.load(event.call.arguments)
-                except InvalidResultError as error:
-                    raise InvalidResultError(f"Tool {tool.name!r}: {error}") from error
-            self._events.append(event)
-            yield event
-
-    def _conclude(self, end: End) -> Reply:
-        if end == "stuck":
-            raise GenerationError("No token is left that the grammar and logit_bias both allow.")
-        request, output = self.request, self.request.output
-        reply = self._reply("length" if end == "length" else "stop")
-        if end == "length":
-            needs_more = request.must_call or (output is not None and output.typed)
-            cut = self._reader.in_call or (needs_more and not reply.tool_calls)
-            if cut and request.options.on_length != "report":
-                raise self.truncated()
-            return reply
-        if self._reader.in_call or (request.must_call and not reply.tool_calls):
-            raise GenerationError("The reply ended before its tool call was whole.")
-        if reply.tool_calls:
-            return dataclasses.replace(reply, finish_reason="tool_calls")
-        value: Any = output.load(reply.text) if output else None
-        return dataclasses.replace(reply, value=value)
-
     def truncated(self) -> TruncatedError:
-        asked, size = self.request.options.max_tokens, self._engine.context_size
+        asked, size = self.request.options.max_tokens, self._plan.engine.context_size
         cause = (
             f"max_tokens={asked}. Raise max_tokens"
-            if asked == self._max_tokens
+            if asked == self._plan.max_tokens
             else f"the end of the context (n_ctx={size}), which bounds max_tokens. Raise n_ctx"
         )
-        return TruncatedError(
-            f"The reply was cut off after {len(self._tokens)} tokens by {cause}.",
-            self._reply("length"),
+        reply = self._reply("length")
+        message = f"The reply was cut off after {reply.usage.completion_tokens} tokens by {cause}."
+        return TruncatedError(message, reply)
+
+    def _submit(self, fork: Fork) -> None:
+        plan, options = self._plan, self.request.options
+        kept = [token.id for token in fork.kept]
+        matcher = plan.matcher.copy() if plan.matcher else None
+        if matcher and fork.refused:
+            matcher = Refusing(matcher, plan.vocabulary, fork.refused)
+            matcher.advance(kept)
+        seed = options.seed
+        entropy = (
+            None if seed is None or seed in _RANDOM_SEEDS else [seed % 2**64, len(self._earlier)]
+        )
+        self._job = Job(
+            prompt=plan.script.prompt,
+            max_tokens=plan.max_tokens + plan.echo_tokens,
+            sampling=options,
+            random=np.random.default_rng(entropy),
+            deliver=self._deliver,
+            matcher=matcher,
+            top_logprobs=options.top_logprobs if options.scored else None,
+            kept=kept,
+            closer=self._closer(),
+        )
+        plan.engine.submit(self._job)
+
+    def _closer(self) -> Closer | None:
+        plan, request = self._plan, self.request
+        if self._hints is None:
+            return None
+        # The shortest ending may fail a check. Its repairs need room, and take no more detours.
+        schemas = [request.output, *(tool.schema for tool in request.callable_tools)]
+        checked = any(isinstance(schema, Schema) and schema.checked_after for schema in schemas)
+        spare = plan.max_tokens if self._closing else checked * min(plan.max_tokens // 4, 64)
+        return Closer(plan.vocabulary, plan.script.markers, self._hints, spare)
+
+    def _read(self, step: Step) -> Iterator[Event]:
+        self._progress, draft = step.progress, self._draft
+        self._closing |= step.end == "closed"
+        for token in step.tokens:
+            if fault := draft.add(token):
+                self._rewind(fault)
+                return
+            if draft.reader.stopped:
+                break
+        end = "stop" if draft.reader.stopped else step.end
+        if end is None:
+            yield from self._release(draft.settled if self._streaming else 0)
+            return
+        step.job.cancelled = True
+        if end == "stuck" and not self._rewinder.fault:
+            raise GenerationError(
+                "No token is left that the grammar, allowed_token_ids and logit_bias all allow."
+            )
+        # A try that cannot be closed in time is a dead end as well.
+        if end == "stuck" or (end == "length" and step.job.closer and self._rewinder.fault):
+            self._rewind(None)
+        elif fault := draft.finish(whole=end != "length"):
+            self._rewind(fault)
+        else:
+            self.done = True
+            reply = self._conclude(end)
+            yield from self._release(len(draft.tokens) + 1)
+            yield reply
+
+    def _release(self, settled: int) -> Iterator[Event]:
+        for position, event in self._draft.entries[self._released :] if settled else ():
+            if position >= settled:
+                break
+            self._released += 1
+            if isinstance(event, CallStart):
+                self._ids[event.index] = event.id
+            yield self._identified(event) if isinstance(event, CallEnd) else event
+
+    def _identified(self, end: CallEnd) -> CallEnd:
+        """A rewind parses the output again, but a call keeps the id that it was announced with."""
+        call = dataclasses.replace(end.call, id=self._ids.get(end.index, end.call.id))
+        return CallEnd(end.index, call)
+
+    def _rewind(self, fault: Fault | None) -> None:
+        rewinder, entries = self._rewinder, self._draft.entries
+        if self._job:
+            self._job.cancelled = True
+        if fault:
+            rewinder.note(self._draft.tokens, fault)
+        fork = rewinder.fork(entries[self._released - 1].position + 1 if self._released else 0)
+        if fork is None:
+            reason = rewinder.fault.reason if rewinder.fault else ""
+            tried = f" Sampling it again {rewinder.tries} times did not help." * bool(
+                rewinder.tries
+            )
+            raise InvalidResultError(f"{reason.rstrip('.')}.{tried}")
+        self._earlier.append(self._progress)
+        self._progress, self._draft = Progress(), Draft(self._plan)
+        for token in fork.kept:
+            self._draft.add(token, verify=False)
+        self._submit(fork)
+
+    def _conclude(self, end: End) -> Reply:
+        request, draft = self.request, self._draft
+        called = any(draft.events(CallEnd))
+        if end == "length":
+            needs_more = request.must_call or (request.output is not None and request.output.typed)
+            cut = draft.reader.in_call or (needs_more and not called)
+            if cut and request.options.on_length != "report":
+                raise self.truncated()
+            return self._reply("length")
+        if draft.reader.in_call or (request.must_call and not called):
+            raise GenerationError("The reply ended before its tool call was whole.")
+        if end == "closed" and not (called or request.output):
+            return self._reply("length")
+        return dataclasses.replace(
+            self._reply("tool_calls" if called else "stop"),
+            value=None if called else draft.value,
+            shortened=end == "closed",
         )
 
     def _reply(self, finish_reason: FinishReason) -> Reply:
-        events, tokens, progress = self._events, self._tokens, self._progress
-        pieces = self._engine.vocabulary.pieces
-        scored = self._job is not None and self._job.top_logprobs is not None
+        plan, draft = self._plan, self._draft
+        first, *later = runs = [*self._earlier, self._progress]
+        raw = spell(plan.vocabulary, [token.id for token in draft.tokens])[len(plan.echo) :]
+        reasoning = {at for at, event in draft.entries if isinstance(event, ReasoningDelta)}
         return Reply(
-            text="".join(event.text for event in events if isinstance(event, TextDelta)),
-            reasoning="".join(event.text for event in events if isinstance(event, ReasoningDelta)),
-            tool_calls=tuple(event.call for event in events if isinstance(event, CallEnd)),
+            text="".join(event.text for event in draft.events(TextDelta)),
+            reasoning="".join(event.text for event in draft.events(ReasoningDelta)),
+            tool_calls=tuple(self._identified(end).call for end in draft.events(CallEnd)),
             finish_reason=finish_reason,
             usage=Usage(
-                len(self._script.prompt),
-                len(tokens),
-                progress.cached_tokens,
-                self._reasoning_tokens,
+                prompt_tokens=plan.prompt_tokens,
+                completion_tokens=max(0, len(draft.tokens) - plan.echo_tokens),
+                cached_tokens=first.cached_tokens,
+                reasoning_tokens=len(reasoning),
             ),
             timings=Timings(
-                progress.forward_passes,
-                sum(token.forced for token in tokens),
-                progress.prompt_ms,
-                progress.generation_ms,
+                forward_passes=sum(run.forward_passes for run in runs),
+                forced_tokens=sum(token.forced for token in draft.tokens),
+                prompt_ms=first.prompt_ms,
+                generation_ms=sum(run.generation_ms for run in runs)
+                + sum(run.prompt_ms for run in later),
             ),
-            raw_text=b"".join(pieces[token.id] for token in tokens).decode(errors="replace"),
-            logprobs=tuple(map(self._logprob, tokens)) if scored else None,
+            raw_text=raw.decode(errors="replace"),
+            logprobs=tuple(draft.events(Logprob)) if self.request.options.scored else None,
         )
-
-    def _logprob(self, token: Token) -> Logprob:
-        pieces = self._engine.vocabulary.pieces
-        others = tuple(Logprob(pieces[other], score) for other, score in token.alternatives)
-        return Logprob(pieces[token.id], token.logprob or 0.0, others)
-
-
-def _token_budget(request: Request, prompt_tokens: int, context_size: int) -> int:
-    if not prompt_tokens:
-        raise InvalidRequestError("The prompt is empty.")
-    if prompt_tokens >= context_size:
-        raise ContextOverflowError(
-            f"The prompt has {prompt_tokens} tokens, which leaves no room for a reply in a "
-            f"context of {context_size} tokens. Shorten the prompt or raise n_ctx."
-        )
-    return min(request.options.max_tokens or context_size, context_size - prompt_tokens)
-
-
-def _check_token_ids(request: Request, size: int) -> None:
-    for token in request.options.logit_bias:
-        if not 0 <= token < size:
-            raise InvalidRequestError(f"logit_bias names token {token}; ids run 0 to {size - 1}.")

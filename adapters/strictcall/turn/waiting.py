@@ -19,7 +19,7 @@ _Result = TypeVar("_Result")
 
 def events(turn: Turn) -> Generator[Event]:
     """Work starts at the first read, and closing the iterator cancels it."""
-    with contextlib.closing(_interleave([turn])) as stream:
+    with contextlib.closing(_interleave([turn], streaming=True)) as stream:
         for _, event in stream:
             yield event
 
@@ -30,12 +30,12 @@ def reply(turn: Turn) -> Reply:
 
 def replies(turns: Sequence[Turn]) -> list[Reply]:
     """The first failure cancels the other turns."""
-    with contextlib.closing(_interleave(turns)) as stream:
+    with contextlib.closing(_interleave(turns, streaming=False)) as stream:
         results = {turn: event for turn, event in stream if isinstance(event, Reply)}
     return [results[turn] for turn in turns]
 
 
-async def async_events(turn: Turn) -> AsyncGenerator[Event]:
+async def async_events(turn: Turn, *, streaming: bool = True) -> AsyncGenerator[Event]:
     loop = asyncio.get_running_loop()
     inbox: asyncio.Queue[Step | Exception] = asyncio.Queue()
 
@@ -46,7 +46,7 @@ async def async_events(turn: Turn) -> AsyncGenerator[Event]:
             turn.cancel()
 
     try:
-        turn.start(deliver)
+        turn.start(deliver, streaming=streaming)
         while not turn.done:
             step = None
             with contextlib.suppress(TimeoutError):
@@ -59,7 +59,9 @@ async def async_events(turn: Turn) -> AsyncGenerator[Event]:
 
 
 async def async_reply(turn: Turn) -> Reply:
-    (result,) = [event async for event in async_events(turn) if isinstance(event, Reply)]
+    (result,) = [
+        event async for event in async_events(turn, streaming=False) if isinstance(event, Reply)
+    ]
     return result
 
 
@@ -73,7 +75,7 @@ async def gather(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
             task.cancel()
 
 
-def _interleave(turns: Sequence[Turn]) -> Generator[tuple[Turn, Event]]:
+def _interleave(turns: Sequence[Turn], *, streaming: bool) -> Generator[tuple[Turn, Event]]:
     inbox: queue.SimpleQueue[tuple[Turn, Step | Exception | None]] = queue.SimpleQueue()
 
     def deliver(turn: Turn, step: Step | Exception) -> None:
@@ -81,7 +83,7 @@ def _interleave(turns: Sequence[Turn]) -> Generator[tuple[Turn, Event]]:
 
     try:
         for turn in turns:
-            turn.start(functools.partial(deliver, turn))
+            turn.start(functools.partial(deliver, turn), streaming=streaming)
         for urgent in sorted(turns, key=lambda turn: turn.deadline):
             while not urgent.done:
                 try:

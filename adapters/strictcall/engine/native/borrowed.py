@@ -1,6 +1,7 @@
-"""The settings that a user's own `llama_cpp.Llama` was made with."""
+"""A user's own `llama_cpp.Llama`, whose weights we use."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from strictcall.engine.native.library import bindings
@@ -23,6 +24,11 @@ WEIGHT_SETTINGS = frozenset(
 
 def is_llama(value: object) -> bool:
     return isinstance(value, bindings().Llama)
+
+
+def before_close(llama: Any, callback: Callable[[], object]) -> None:
+    """The instance's `close()` frees the weights, so whatever uses them must stop first."""
+    llama._stack.callback(callback)
 
 
 def chosen_settings(llama: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -72,12 +72,11 @@ class Weights:
         return cls(path, pointer, lora, owned=True, offloaded=gpu_layers != 0)
 
     @classmethod
-    def borrow(cls, llama: Any, on_close: Callable[[], None]) -> "Weights":
-        """Uses the weights of a `Llama`. `on_close` runs before its `close()` frees them."""
+    def borrow(cls, llama: Any) -> "Weights":
+        """Uses the weights of a `Llama`."""
         claim_process()
         if llama.model is None:
             raise ModelClosedError("This llama_cpp.Llama has been closed.")
-        llama._stack.callback(on_close)
         offloaded = bool(llama.model_params.n_gpu_layers and gpus())
         path = Path(llama.model_path)
         return cls(path, llama.model, llama._lora_adapter, owned=False, offloaded=offloaded)

@@ -1,0 +1,1 @@
+"""Matchers that narrow another matcher by what no rule says."""

@@ -1,0 +1,140 @@
+"""Turns a request into the prompt and matcher that the engine runs, or refuses it."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from strictcall.chat.format import ChatFormat
+from strictcall.chat.parser import TextParser
+from strictcall.engine.closing import admits
+from strictcall.engine.engine import Engine
+from strictcall.engine.steering.allowed import OnlyTokens
+from strictcall.engine.steering.base import Anything
+from strictcall.engine.steering.prefixes import Beginning, can_grow
+from strictcall.errors import ContextOverflowError, InvalidRequestError
+from strictcall.grammar.compiler import Backend
+from strictcall.grammar.matcher import Matcher
+from strictcall.grammar.rules import concat
+from strictcall.messages import Request
+
+
+class Plan:
+    def __init__(
+        self, engine: Engine, chat: ChatFormat, request: Request, backend: Backend
+    ) -> None:
+        self.engine = engine
+        self.request = request
+        self.vocabulary = engine.vocabulary
+        # Known text that is generated again so that its last token heals. It is not in the reply.
+        self.echo = b""
+        self.echo_tokens = 0
+        self._check_ids("logit_bias", request.options.logit_bias)
+        self._check_ids("allowed_token_ids", request.options.allowed_token_ids or ())
+        request, begun = _split_final_message(request)
+        self.script = chat.script(request)
+        prefill = request.options.prefill
+        if request.output:
+            prefill = begun + prefill
+        elif begun:
+            self.script = dataclasses.replace(
+                self.script,
+                prompt=self.script.prompt + self.vocabulary.encode_text(begun, continuation=True),
+                rule=None,
+                new_parser=TextParser,
+                markers=frozenset(),
+                steer=None,
+            )
+        self.prompt_tokens = len(self.script.prompt)
+        self.max_tokens = self._budget()
+        if isinstance(request.prompt, str) or (begun and not request.output):
+            self._take_back_last_token()
+        self.matcher = self._matcher(backend, prefill)
+
+    def _budget(self) -> int:
+        size = self.engine.context_size
+        if not self.prompt_tokens:
+            raise InvalidRequestError("The prompt is empty.")
+        if self.prompt_tokens >= size:
+            raise ContextOverflowError(
+                f"The prompt has {self.prompt_tokens} tokens, which leaves no room for a reply in "
+                f"a context of {size} tokens. Shorten the prompt or raise n_ctx."
+            )
+        return min(self.request.options.max_tokens or size, size - self.prompt_tokens)
+
+    def _take_back_last_token(self) -> None:
+        script, rule = self.script, self.script.rule
+        *prompt, last = script.prompt
+        echo = self.vocabulary.pieces[last]
+        text = echo.decode(errors="ignore")
+        restricted = self.request.options.allowed_token_ids is not None
+        if not prompt or restricted or text.encode() != echo or not can_grow(self.vocabulary, last):
+            return
+        self.echo, self.echo_tokens = echo, 1
+        self.script = dataclasses.replace(
+            script,
+            prompt=prompt,
+            rule=(lambda: concat(text, rule())) if rule else None,
+            rule_key=(text, script.rule_key),
+        )
+
+    def _matcher(self, backend: Backend, prefill: str) -> Matcher | None:
+        script, vocabulary, allowed = self.script, self.vocabulary, self._allowed_tokens()
+        matcher: Matcher = Anything(vocabulary)
+        if script.rule:
+            matcher = self.engine.compiler.matcher(
+                script.rule_key, script.rule, backend, script.markers
+            )
+            matcher = script.steer(matcher) if script.steer else matcher
+        elif allowed is None and not self.echo and not prefill:
+            return None
+        if allowed is not None:
+            matcher = OnlyTokens(matcher, vocabulary, allowed)
+        if prefill:
+            tokens = vocabulary.encode_text(
+                self.echo.decode() + prefill, script.markers, continuation=True
+            )
+            if not admits(matcher, tokens):
+                raise InvalidRequestError(
+                    f"No valid reply begins with the prefill {prefill!r:.80}."
+                )
+        if known := self.echo + prefill.encode():
+            matcher = Beginning(matcher, vocabulary, known, script.markers)
+        return matcher
+
+    def _allowed_tokens(self) -> set[int] | None:
+        options = self.request.options
+        if options.allowed_token_ids is None:
+            return None
+        allowed = set(options.allowed_token_ids)
+        if options.allow_end_tokens:
+            stops = (self.vocabulary.encode([stop], continuation=True) for stop in options.stop)
+            allowed |= self.vocabulary.ends | {tokens[0] for tokens in stops if len(tokens) == 1}
+        return allowed
+
+    def _check_ids(self, name: str, tokens: Iterable[int]) -> None:
+        size = len(self.vocabulary.pieces)
+        for token in tokens:
+            if not 0 <= token < size:
+                raise InvalidRequestError(f"{name} names token {token}; ids run 0 to {size - 1}.")
+
+
+def _split_final_message(request: Request) -> tuple[Request, str]:
+    """Takes off a last assistant message that the reply is to continue."""
+    messages, asked = request.prompt, request.options.continue_final_message
+    possible = (
+        not isinstance(messages, str)
+        and len(messages) > 1
+        and messages[-1].role == "assistant"
+        and not (messages[-1].tool_calls or request.tools)
+    )
+    if asked and not possible:
+        raise InvalidRequestError(
+            "continue_final_message needs an assistant message after the others, and no tools."
+        )
+    # Agents ask for a typed summary after their last answer, which is not its beginning.
+    if (
+        isinstance(messages, str)
+        or not possible
+        or not (asked or (asked is None and not request.output))
+    ):
+        return request, ""
+    return dataclasses.replace(request, prompt=messages[:-1]), messages[-1].content

@@ -1,0 +1,101 @@
+import random
+
+import pytest
+
+import strictcall
+from strictcall import Generator, Model
+from strictcall.engine.steering.base import Anything
+from tests.support.engine import Submitted, endless, record_passes, wait_until_idle
+
+
+def tokens(count, seed):
+    return random.Random(seed).choices(range(3, 259), k=count)
+
+
+def test_requests_share_passes_and_one_copy_of_their_prefix(tiny, monkeypatch):
+    passes = record_passes(tiny, monkeypatch)
+    jobs = [Submitted(tiny, [*tokens(600, 0), number], 200) for number in range(3, 11)]
+    cached = sorted(job.wait().progress.cached_tokens for job in jobs)
+    assert cached == [0, *[600] * 7]
+    assert max(map(len, passes)) == 8
+    assert sum(len(span.tokens) for spans in passes for span in spans) == 600 + 8 * 200
+
+
+def test_a_stream_gets_a_token_from_every_pass_of_a_long_prompt(tiny, monkeypatch):
+    passes = record_passes(tiny, monkeypatch)
+    stream = Submitted(tiny, tokens(5, 0), 5000)
+    Submitted(tiny, tokens(2000, 1), 1).wait()
+    stream.job.cancelled = True
+    chunked = [spans for spans in passes if len(spans[-1].tokens) > 5]
+    assert len(chunked) > 10
+    assert all(len(spans) == 2 for spans in chunked)
+
+
+def test_a_full_cache_makes_requests_wait_and_changes_no_reply(tiny_path):
+    with Model(tiny_path, n_ctx=256, type_k=0, type_v=0, flash_attn=False) as model:
+        prompts = [tokens(20 + seed, seed) for seed in range(20)]
+        alone = [
+            Submitted(model, prompt, 256 - len(prompt)).wait().output for prompt in prompts[:3]
+        ]
+        jobs = [Submitted(model, prompt, 256 - len(prompt)) for prompt in prompts]
+        assert [len(job.prompt + job.wait().output) for job in jobs] == [256] * 20
+        assert [job.output for job in jobs[:3]] == alone
+
+
+def test_requests_without_max_tokens_batch(tiny_path, monkeypatch):
+    with Model(tiny_path, n_ctx=1024) as model:
+        passes = record_passes(model, monkeypatch)
+        Generator(model, strictcall.Regex("[a-z]{40}")).batch([f"{number}" for number in range(8)])
+        assert max(map(len, passes)) == 8
+
+
+def test_a_failing_mask_fails_that_request_alone(tiny):
+    class Breaks(Anything):
+        uses = 0
+
+        def allows(self, token):
+            self.uses += 1
+            if self.uses == 3:
+                raise ZeroDivisionError("third use")
+            return True
+
+    healthy = Submitted(tiny, tokens(10, 0), 300)
+    with pytest.raises(strictcall.GenerationError, match="ZeroDivisionError: third use"):
+        Submitted(tiny, tokens(10, 1), 50, Breaks(tiny._engine.vocabulary)).wait()
+    assert len(healthy.wait().output) == 300
+
+
+def test_a_failed_pass_fails_its_requests_and_leaves_no_state(tiny, monkeypatch):
+    expected = Submitted(tiny, tokens(30, 0), 5).wait().output
+    with monkeypatch.context() as patch:
+        patch.setattr("llama_cpp.llama_decode", lambda *_: -3)
+        with pytest.raises(strictcall.GenerationError, match="code -3"):
+            Submitted(tiny, tokens(30, 0), 5).wait()
+    assert Submitted(tiny, tokens(30, 0), 5).wait().output == expected
+
+
+def test_a_call_between_two_reads_does_not_disturb_a_stream(tiny):
+    generate = Generator(tiny, strictcall.Regex("[a-z]{60}"))
+    expected = generate("one", temperature=1, seed=3)
+    stream = generate.stream("one", temperature=1, seed=3)
+    first = next(stream)
+    generate("two", temperature=1)
+    assert first + "".join(stream) == expected
+
+
+def test_leaving_a_stream_cancels_its_work(starter):
+    stream = Generator(starter).stream("Go", **endless(starter))
+    next(stream)
+    (run,) = starter._engine._worker._scheduler.runs
+    stream.close()
+    wait_until_idle(starter)
+    assert not run.done
+
+
+async def test_leaving_an_async_stream_cancels_its_work(starter):
+    stream = Generator(starter).astream("Go", **endless(starter))
+    await anext(stream)
+    (run,) = starter._engine._worker._scheduler.runs
+    await stream.aclose()
+    wait_until_idle(starter)
+    assert not run.done
