@@ -87,7 +87,7 @@ class _Grammar:
             case Pattern() | Chars() | Lexeme() | Intersection():
                 return self._terminal(rule)
             case Through():
-                return f"{_regular(Pattern(rule.regex, rule.without))} {_quote(rule.marker)}"
+                return f"{self._regular(Pattern(rule.regex, rule.without))} {_quote(rule.marker)}"
             case Lark():
                 return f"%lark {{\n{rule.source}\n}}"
             case Concat():
@@ -138,13 +138,40 @@ class _Grammar:
         return " | ".join(first)
 
     def _terminal(self, rule: Rule) -> str:
-        body = _regular(rule)
-        if isinstance(rule, Lexeme) and isinstance(rule.rule, Text):
-            return body
+        body = self._regular(rule)
+        return body if body.isidentifier() else self._named(body)
+
+    def _named(self, body: str) -> str:
         if body not in self._terminals:
             self._terminals[body] = f"T{len(self._terminals)}"
             self._lines.append(f"{self._terminals[body]}: {body}")
         return self._terminals[body]
+
+    def _regular(self, rule: Rule) -> str:
+        match rule:
+            case Text():
+                return _quote(rule.text)
+            case Pattern() if rule.without:
+                banned = " | ".join(map(_quote, rule.without))
+                return f"({regex_literal(rule.regex)} & ~(/(?s:.*)/ ({banned}) /(?s:.*)/))"
+            case Pattern():
+                # Under a name, a regex that many lexemes share is compiled once.
+                return self._named(regex_literal(rule.regex))
+            case Chars():
+                return regex_literal(chars.spell(rule.ranges))
+            case Lexeme() | Ref():
+                return self._regular(rule.rule)
+            case Concat():
+                return " ".join(map(self._regular, rule.parts)) or '""'
+            case Either():
+                return f"({' | '.join(map(self._regular, rule.options or (Chars(()),)))})"
+            case Repeat():
+                return f"({self._regular(rule.rule)}){count(rule.least, rule.most)}"
+            case Intersection():
+                parts = [f"({self._regular(part)})" for part in rule.rules]
+                parts += [f"~({self._regular(part)})" for part in rule.excluded]
+                return f"({' & '.join(parts)})"
+        raise GrammarError(f"A {type(rule).__name__} rule cannot be part of a lexeme.")
 
 
 def _optional(rule: Rule) -> bool:
@@ -155,29 +182,3 @@ def _all(conditions: list[str]) -> str:
     if (half := len(conditions) // 2) == 0:
         return conditions[0]
     return f"and({_all(conditions[:half])}, {_all(conditions[half:])})"
-
-
-def _regular(rule: Rule) -> str:
-    match rule:
-        case Text():
-            return _quote(rule.text)
-        case Pattern() if rule.without:
-            banned = " | ".join(map(_quote, rule.without))
-            return f"({regex_literal(rule.regex)} & ~(/(?s:.*)/ ({banned}) /(?s:.*)/))"
-        case Pattern():
-            return regex_literal(rule.regex)
-        case Chars():
-            return regex_literal(chars.spell(rule.ranges))
-        case Lexeme() | Ref():
-            return _regular(rule.rule)
-        case Concat():
-            return " ".join(map(_regular, rule.parts)) or '""'
-        case Either():
-            return f"({' | '.join(map(_regular, rule.options or (Chars(()),)))})"
-        case Repeat():
-            return f"({_regular(rule.rule)}){count(rule.least, rule.most)}"
-        case Intersection():
-            parts = [f"({_regular(part)})" for part in rule.rules]
-            parts += [f"~({_regular(part)})" for part in rule.excluded]
-            return f"({' & '.join(parts)})"
-    raise GrammarError(f"A {type(rule).__name__} rule cannot be part of a lexeme.")

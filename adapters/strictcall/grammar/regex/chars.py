@@ -44,8 +44,8 @@ def common(first: Ranges, second: Ranges) -> Ranges:
     return minus(first, minus(ALL, second))
 
 
-def holds(ranges: Ranges, point: int) -> bool:
-    return any(low <= point <= high for low, high in ranges)
+def single(ranges: Ranges) -> bool:
+    return len(ranges) == 1 and ranges[0][0] == ranges[0][1]
 
 
 @functools.lru_cache(4096)
@@ -53,7 +53,7 @@ def spell(ranges: Ranges) -> str:
     """A regex for one character of the set."""
     if not ranges:
         return r"[^\x00-\x{10ffff}]"
-    if len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
+    if single(ranges):
         return _point(ranges[0][0])
     others = minus(ALL, ranges)
     if not others:
@@ -67,4 +67,6 @@ def spell(ranges: Ranges) -> str:
 
 
 def _point(point: int) -> str:
-    return chr(point) if point < 128 and chr(point).isalnum() else f"\\x{{{point:x}}}"
+    if point < 128:
+        return chr(point) if chr(point).isalnum() else f"\\x{point:02x}"
+    return f"\\x{{{point:x}}}"

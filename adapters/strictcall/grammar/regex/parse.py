@@ -186,9 +186,13 @@ class _Parser:
             if self._engine and self._source.startswith(("[", "&&", "--", "~~"), self._at):
                 self._fail("classes are combined")
             first = self._char()
-            if _single(first) and not self._source.startswith("-]", self._at) and self._take("-"):
+            if (
+                chars.single(first)
+                and not self._source.startswith("-]", self._at)
+                and self._take("-")
+            ):
                 last = self._char()
-                if not _single(last):
+                if not chars.single(last):
                     first += chars.of("-") + last
                 elif last < first:
                     self._fail("a range is out of order")
@@ -291,10 +295,6 @@ def _concat(parts: tuple[Rule, ...]) -> Rule:
 
 def _either(options: list[Rule]) -> Rule:
     return options[0] if len(options) == 1 else Either(tuple(options))
-
-
-def _single(ranges: Ranges) -> bool:
-    return len(ranges) == 1 and ranges[0][0] == ranges[0][1]
 
 
 def _portable_class(ranges: Ranges) -> str:

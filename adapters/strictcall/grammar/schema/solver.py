@@ -20,10 +20,10 @@ from strictcall.grammar.schema.expand import Expander, beyond
 from strictcall.grammar.schema.subtract import outside, without_constants
 from strictcall.grammar.schema.validation import Validators
 
-# How far below a value, and how often per schema, to look for proof that a negation holds.
+# How far below a value, and at how many members per schema, to look for proof that a negation holds.
 # Without proof it is checked after.
 _MAX_LOOKAHEAD = 8
-_MAX_SUBTRACTIONS = 5_000
+_MAX_WORK = 20_000
 _MAX_PIECES = 32
 
 
@@ -35,7 +35,7 @@ class Solver:
         self._solved: dict[Slot, list[Draft]] = {IMPOSSIBLE: []}
         self._possible: dict[Slot, bool] = {}
         self._depth = 0
-        self._subtractions = 0
+        self._work = 0
 
     def solve(self, slot: Slot) -> list[Draft]:
         if slot not in self._solved:
@@ -116,11 +116,11 @@ class Solver:
             return without_constants(draft, other, blame)
         if self._apart(draft, other):
             return [draft]
-        self._subtractions += 1
-        if self._subtractions > _MAX_SUBTRACTIONS or self._depth > 2 * _MAX_LOOKAHEAD:
+        if self._work > _MAX_WORK or self._depth > 2 * _MAX_LOOKAHEAD:
             return [doubted(draft, blame)]
         pieces = []
         for way in outside(draft, other, blame, self.possible):
+            self._work += 1 + (len(draft.names()) if isinstance(draft, Objects) else 0)
             if (piece := meet(draft, way)) == draft:
                 return [draft]
             if piece and self._inhabited(piece):

@@ -1,18 +1,24 @@
 """Spells the strings of a shape: between quotes with escapes, or raw."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from strictcall.grammar.llguidance import is_empty
 from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.parse import Regex, lengths
-from strictcall.grammar.regex.write import count, write
+from strictcall.grammar.regex.write import write
 from strictcall.grammar.rules import (
+    EMPTY,
+    Chars,
     Concat,
     Either,
     Intersection,
     Lexeme,
     Pattern,
+    Repeat,
     Rule,
     Text,
 )
@@ -39,7 +45,7 @@ def quoted(shape: String, quote: str) -> Rule:
     else:
         plain = chars.spell(chars.minus(chars.ALL, _escaped(quote)))
         escape = f"[{quote}\\\\bfnrt]|{_UNICODE_ESCAPE}"
-        body = Pattern(rf"(?:{plain}|\\(?:{escape})){count(shape.least, shape.most)}")
+        body = Repeat(Pattern(rf"{plain}|\\(?:{escape})"), shape.least, shape.most)
     return Lexeme(Concat((Text(quote), body, Text(quote))))
 
 
@@ -69,9 +75,33 @@ def has_instance(shape: String) -> bool:
         return False
     if not shape.patterns and not shape.banned and shape.most is None:
         return True
+    if any(
+        a[: len(b)] != b[: len(a)]
+        for a, b in itertools.combinations(map(_start, shape.patterns), 2)
+    ):
+        return False
+    if shape.excluded and shape.most is None and not shape.banned and len(shape.patterns) == 1:
+        # A few exclusions cannot use up strings of every length.
+        shape = replace(shape, excluded=()) if _lengths(shape.patterns[0])[1] == math.inf else shape
     body = _body(shape, None, str)
-    simple = isinstance(body, Pattern) and chars.spell(()) not in body.regex
+    simple = isinstance(body, Repeat) or (
+        isinstance(body, Pattern) and chars.spell(()) not in body.regex
+    )
     return simple or not is_empty(body)
+
+
+@functools.lru_cache(4096)
+def _start(pattern: Regex) -> tuple[int, ...]:
+    """The characters that every match starts with."""
+    points, waiting = [], [pattern.rule]
+    while waiting:
+        if isinstance(rule := waiting.pop(), Concat):
+            waiting += reversed(rule.parts)
+        elif isinstance(rule, Chars) and chars.single(rule.ranges):
+            points.append(rule.ranges[0][0])
+        elif rule is not EMPTY:
+            break
+    return tuple(points)
 
 
 def _body(shape: String, quote: str | None, escape: Callable[[str], str]) -> Rule:
@@ -82,7 +112,7 @@ def _body(shape: String, quote: str | None, escape: Callable[[str], str]) -> Rul
         shape.most if shape.most is not None and all(shape.most < it for _, it in spans) else None
     )
     if least or most is not None or not rules:
-        rules.append(Pattern(_spelling(quote)(chars.ALL) + count(least, most)))
+        rules.append(Repeat(Pattern(_spelling(quote)(chars.ALL)), least, most))
     excluded: list[Rule] = [_spelled(pattern, quote) for pattern in shape.banned]
     if shape.excluded:
         excluded.append(Either(tuple(Text(escape(text)) for text in shape.excluded)))
