@@ -1,6 +1,7 @@
 """LangChain's tools and schemas to ours."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -14,6 +15,14 @@ from strictcall.messages import Tool
 from strictcall.openai.constraints import parse_response_format
 from strictcall.openai.tools import make_tool, parse_tool
 from strictcall.wrapping.described import Described, described_tool
+
+
+def describe_tools(tools: Iterable[Any]) -> list[Described]:
+    """A tool that is given twice, such as a class and its own schema, counts once."""
+    distinct: dict[str, Described] = {}
+    for described in map(describe_tool, tools):
+        distinct.setdefault(json.dumps(described, sort_keys=True), described)
+    return list(distinct.values())
 
 
 def describe_tool(tool: Any) -> Described:

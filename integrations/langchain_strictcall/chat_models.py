@@ -22,7 +22,7 @@ from langchain_strictcall._structured import output_of, structured
 from langchain_strictcall._tools import (
     OutputTool,
     describe_format,
-    describe_tool,
+    describe_tools,
     output_type,
     schema_name,
     to_fields,
@@ -66,7 +66,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
     ) -> Runnable[LanguageModelInput, AIMessage]:
         """`tool_choice` is "auto", "none", "any", "required", a bool, a name or OpenAI's dict."""
         with standard_errors():
-            described = list(map(describe_tool, tools))
+            described = describe_tools(tools)
             parse_tool_choice(tool_choice, parse_tools(list(map(to_tool, described))))
         chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
         return self.bind(tools=described, **chosen, **kwargs)

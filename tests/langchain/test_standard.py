@@ -27,10 +27,14 @@ class TestUnit(Ours, ChatModelUnitTests):
 
 class TestIntegration(Ours, ChatModelIntegrationTests):
     @property
+    def chat_model_params(self):
+        return super().chat_model_params | {"max_tokens": 100}
+
+    @property
     def supported_usage_metadata_details(self):
         return {"invoke": ["cache_read_input"], "stream": ["cache_read_input"]}
 
     def invoke_with_cache_read_input(self, *, stream=False):
-        model = ChatLlamaCpp(**self.chat_model_params, max_tokens=1)
+        model = ChatLlamaCpp(**self.chat_model_params | {"max_tokens": 1})
         model.invoke("Hello")
         return list(model.stream("Hello"))[-1] if stream else model.invoke("Hello")

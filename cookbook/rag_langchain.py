@@ -1,0 +1,40 @@
+"""Typed answers that can cite only what was retrieved: python rag_langchain.py [GGUF [EMBEDDING]]
+
+Without a second GGUF the chat model embeds too, which is good enough only for a demo.
+"""
+
+import sys
+from typing import Literal
+
+from langchain_core.vectorstores import InMemoryVectorStore
+from pydantic import Field, create_model
+
+import strictcall
+from langchain_strictcall import ChatLlamaCpp, LlamaCppEmbeddings
+
+FACTS = {
+    "refunds": "Refunds are paid within five working days.",
+    "hours": "The harbour branch opens at nine in the morning.",
+    "warranty": "Kettles have a warranty of two years.",
+}
+QUESTION = "How many years of warranty do kettles have?"
+
+path = sys.argv[1] if len(sys.argv) > 1 else strictcall.starter_model()
+if len(sys.argv) > 2:
+    embeddings = LlamaCppEmbeddings(model_path=sys.argv[2])
+else:
+    embeddings = LlamaCppEmbeddings(model_path=path, pooling_type=1)
+store = InMemoryVectorStore.from_texts(list(FACTS.values()), embeddings, ids=list(FACTS))
+found = store.similarity_search(QUESTION, k=2)
+
+# The ids become part of the grammar, so the model cannot cite anything else.
+Source = Literal[tuple(document.id for document in found)]
+Answer = create_model(
+    "Answer",
+    answer=(str, Field(max_length=200)),
+    sources=(list[Source], Field(min_length=1, max_length=len(found))),
+)
+context = "\n".join(f"[{document.id}] {document.page_content}" for document in found)
+llm = ChatLlamaCpp(model_path=path, temperature=0)
+
+print(repr(llm.with_structured_output(Answer).invoke(f"{context}\n\n{QUESTION}")))
