@@ -165,6 +165,8 @@ class _Grammar:
                 return " ".join(map(self._regular, rule.parts)) or '""'
             case Either():
                 return f"({' | '.join(map(self._regular, rule.options or (Chars(()),)))})"
+            case Repeat() if rule.most == 0:
+                return '""'
             case Repeat():
                 return f"({self._regular(rule.rule)}){count(rule.least, rule.most)}"
             case Intersection():

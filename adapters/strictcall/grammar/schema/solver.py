@@ -20,8 +20,8 @@ from strictcall.grammar.schema.expand import Expander, beyond
 from strictcall.grammar.schema.subtract import outside, without_constants
 from strictcall.grammar.schema.validation import Validators
 
-# How far below a value, and at how many members per schema, to look for proof that a negation holds.
-# Without proof it is checked after.
+# How far below a value, and at how many members per schema, to look for proof that a negation
+# holds. Without proof it is checked after.
 _MAX_LOOKAHEAD = 8
 _MAX_WORK = 20_000
 _MAX_PIECES = 32

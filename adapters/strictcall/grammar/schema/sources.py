@@ -15,13 +15,16 @@ from strictcall.grammar.schema.schema import PythonType, Schema
 
 # As many as one request may have tools.
 _CACHED_SCHEMAS = 1024
+_CACHED_LARGE_SCHEMAS = 32
+_SMALL = 5_000
 
 
 def schema_of(source: Any, closed: bool = True) -> Schema:
     if isinstance(source, Schema):
         return source
     if isinstance(source, Mapping):
-        return _from_text(_text(dict(source)), closed)
+        text = _text(dict(source))
+        return (_small if len(text) < _SMALL else _large)(text, closed)
     try:
         # Equal types may differ in the order of their options, which their text shows.
         return (
@@ -35,7 +38,8 @@ def schema_of(source: Any, closed: bool = True) -> Schema:
         raise SchemaError(f"No JSON Schema can be made from {source!r:.200}: {error}") from None
 
 
-_from_text = functools.lru_cache(_CACHED_SCHEMAS)(Schema)
+_small = functools.lru_cache(_CACHED_SCHEMAS)(Schema)
+_large = functools.lru_cache(_CACHED_LARGE_SCHEMAS)(Schema)
 
 
 @functools.lru_cache(_CACHED_SCHEMAS)
