@@ -23,8 +23,10 @@ from strictcall.errors import (
     TruncatedError,
 )
 from strictcall.generator import Generator
+from strictcall.grammar.segments import Hole, Segments
 from strictcall.grammar.types import Choice, Grammar, JsonSchema, Regex
 from strictcall.model import Model
+from strictcall.remote import RemoteModel
 from strictcall.starter import starter_model
 
 __version__ = "0.1.0"
@@ -37,6 +39,7 @@ __all__ = [
     "Generator",
     "Grammar",
     "GrammarError",
+    "Hole",
     "InvalidRequestError",
     "InvalidResultError",
     "JsonSchema",
@@ -45,8 +48,10 @@ __all__ = [
     "ModelLoadError",
     "ModelNotFoundError",
     "Regex",
+    "RemoteModel",
     "RequestTimeoutError",
     "SchemaError",
+    "Segments",
     "StrictCallError",
     "TemplateError",
     "TruncatedError",

@@ -10,7 +10,8 @@ from strictcall.grammar.lark import to_lark
 from strictcall.grammar.rules import Lark, Rule
 from strictcall.grammar.syntax.source import error_at
 
-_LIMITS = LLParserLimits(max_items_in_row=100_000, step_max_items=10**7, verbose_errors=False)
+_LIMITS = LLParserLimits(max_items_in_row=100_000, step_max_items=10**6, verbose_errors=False)
+_LONGEST_OPENING = 100_000
 _ERROR = re.compile(r"(?s)(?:at )?(?:(\d+)\(\d+\): )?(.*?)(?:\n +\d+ \| .*)?")
 
 
@@ -27,6 +28,14 @@ class Recognizer:
             raise error_at(int(line), f"{problem:.500}")
         what = "grammar" if isinstance(rule, Lark) else "constraint"
         raise GrammarError(f"The {what} does not compile: {problem.splitlines()[-1]:.500}")
+
+    def check_start(self) -> None:
+        """Refuses, before it reaches the worker, a rule that fails at its very first step."""
+        matcher = self._start.deep_copy()
+        endless = len(matcher.compute_ff_bytes()) > _LONGEST_OPENING
+        matcher.compute_bitmask()
+        if endless or matcher.is_error():
+            raise GrammarError("The constraint matches no text, or none of a usable length.")
 
     def matches(self, text: str) -> bool:
         matcher, data = self._start.deep_copy(), text.encode(errors="surrogatepass")

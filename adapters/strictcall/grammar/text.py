@@ -8,7 +8,7 @@ from strictcall.errors import GrammarError, InvalidResultError
 from strictcall.grammar.recognizer import Recognizer
 from strictcall.grammar.rules import Lark, Pattern, Rule, either
 from strictcall.grammar.syntax.gbnf import from_gbnf
-from strictcall.grammar.syntax.lark import from_lark
+from strictcall.grammar.syntax.lark import check_depth, from_lark
 from strictcall.grammar.syntax.regex import from_python, literal
 from strictcall.grammar.syntax.yacc import from_yacc
 
@@ -31,6 +31,7 @@ class TextOutput:
         self.source = source
         self._rule = rule
         self._recognizer = Recognizer(rule, own_lines=syntax == "lark")
+        self._recognizer.check_start()
 
     def rule(self) -> Rule:
         return self._rule
@@ -91,4 +92,6 @@ def _compile(syntax: str, source: str) -> TextOutput:
     if syntax == "regex":
         return TextOutput(syntax, source, Pattern(from_python(source)))
     source = source.removeprefix("\ufeff").replace("\r\n", "\n")
-    return TextOutput(syntax, source, Lark(SYNTAXES[syntax](source)))
+    lark = SYNTAXES[syntax](source)
+    check_depth(lark)
+    return TextOutput(syntax, source, Lark(lark))

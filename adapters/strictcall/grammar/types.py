@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
-from strictcall.errors import GrammarError, SchemaError
+from strictcall.errors import GrammarError, InvalidResultError, SchemaError
 from strictcall.files import read_text
 from strictcall.grammar.rules import Rule
 from strictcall.grammar.schema import schema_of
-from strictcall.grammar.text import SYNTAXES, ChoiceOutput, TextOutput, text_output
+from strictcall.grammar.text import SYNTAXES, ChoiceOutput, text_output
 
 Syntax = Literal["lark", "gbnf", "yacc"]
 _SUFFIXES: dict[str, Syntax] = {".lark": "lark", ".gbnf": "gbnf", ".y": "yacc", ".yacc": "yacc"}
@@ -134,9 +134,18 @@ def as_output(output_type: Any) -> Output | None:
         output_type = Grammar(source, "gbnf")  # A llama_cpp.LlamaGrammar.
     if isinstance(output_type, Constraint):
         return output_type._output()
-    if isinstance(output_type, TextOutput | ChoiceOutput):
-        return output_type
     return schema_of(output_type)
+
+
+def is_whole(output: Output, text: str) -> bool:
+    """Whether text that the token limit ended is a result all the same, as for `Sure! .*`."""
+    if output.typed:
+        return False
+    try:
+        output.load(text)
+    except InvalidResultError:
+        return False
+    return True
 
 
 def parse_schema(text: str) -> Any:

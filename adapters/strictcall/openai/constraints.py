@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from strictcall.errors import InvalidRequestError
+from strictcall.grammar.segments import Hole, Segments
 from strictcall.grammar.types import Choice, Grammar, Output, Regex, as_output, parse_schema
 
 
@@ -40,22 +41,38 @@ def parse_response_format(value: Any) -> Output | None:
 
 def parse_grammar(value: Any) -> Output | None:
     """Takes a GBNF string, the dict of TGI and mistral.rs, a `LlamaGrammar` or any output type."""
+    return as_output(_grammar_type(value))
+
+
+def _grammar_type(value: Any) -> Any:
     match value:
         case str():
             # llama.cpp's clients send an empty string for no grammar.
-            return as_output(Grammar(value, "gbnf")) if value else None
+            return Grammar(value, "gbnf") if value else None
         case {"type": "regex", "value": pattern} if len(value) == 2:
-            return as_output(Regex(pattern))
+            return Regex(pattern)
+        case {"type": "choice", "value": options} if len(value) == 2:
+            return Choice(options)
+        case {"type": "segments", "value": list() as parts} if len(value) == 2:
+            return Segments(part if isinstance(part, str) else _hole(part) for part in parts)
         case {"type": "json" | "json_schema", "value": schema} if len(value) == 2:
             return _schema(schema)
         case {"type": "yacc" | "lark" | "gbnf" as syntax, "value": source} if len(value) == 2:
-            return as_output(Grammar(source, syntax))
+            return Grammar(source, syntax)
     if _is_data(value):
         raise InvalidRequestError(
             "grammar must be a GBNF string or {'type': ..., 'value': ...}, "
-            "where type is 'regex', 'json', 'yacc', 'lark' or 'gbnf'."
+            "where type is 'regex', 'json', 'yacc', 'lark', 'gbnf', 'choice' or 'segments'."
         )
-    return as_output(value)
+    return value
+
+
+def _hole(fields: Any) -> Hole:
+    if not isinstance(fields, Mapping) or fields.keys() - {"name", "grammar", "stop"}:
+        raise InvalidRequestError("A segment is a string or {'name', 'grammar', 'stop'}.")
+    grammar = fields.get("grammar")
+    output_type = None if grammar is None else _grammar_type(grammar)
+    return Hole(fields.get("name", ""), output_type, fields.get("stop") or ())
 
 
 def _structured_outputs(value: Any) -> Output | None:

@@ -1,6 +1,7 @@
 """Restates Python's regexes in the syntax of Rust's `regex` crate, which both engines read."""
 
 import re
+import string
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
@@ -118,8 +119,17 @@ class _Translation:
                 classes += self._properties[value]
             else:
                 ranges.append((value, value))
-        written = character_class(ranges, negated, classes)
-        return f"(?i:{written})" if flags & re.IGNORECASE else written
+        if not flags & re.IGNORECASE:
+            return character_class(ranges, negated, classes)
+        if negated or classes or any(high > 127 for _, high in ranges):
+            return f"(?i:{character_class(ranges, negated, classes)})"
+        return character_class(ranges + _other_case(ranges), False)
+
+
+def _other_case(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Unicode's folding would also let the model write "yes" with a long s."""
+    letters = (ord(char) for char in string.ascii_letters)
+    return [(c ^ 32, c ^ 32) for c in letters if any(low <= c <= high for low, high in ranges)]
 
 
 def _category(name: str, in_negated_set: bool, flags: int) -> str:

@@ -1,0 +1,173 @@
+"""Generation on an OpenAI-compatible server. The server is not trusted to obey the constraint."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+from collections import abc
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from strictcall.errors import (
+    GenerationError,
+    InvalidRequestError,
+    InvalidResultError,
+    TruncatedError,
+)
+from strictcall.grammar.recognizer import Recognizer
+from strictcall.grammar.types import Output, is_whole
+from strictcall.openai.constraints import READERS
+from strictcall.openai.wire import constraint_fields
+from strictcall.turn import waiting
+
+_BATCH_REQUESTS = 16
+_RESERVED = ("tools", "functions", "messages", "model", "stream", *READERS)
+
+
+@dataclass(frozen=True)
+class RemoteModel:
+    """A model behind `openai.OpenAI`, `openai.AsyncOpenAI` or a client of the same shape.
+
+    `structured_outputs` sends regexes, choices and grammars in vLLM's field, not in `grammar`.
+    """
+
+    client: Any = field(repr=False)
+    model_name: str = ""
+    _: KW_ONLY
+    structured_outputs: bool = False
+
+    def __post_init__(self) -> None:
+        if not hasattr(getattr(self.client, "chat", None), "completions"):
+            raise InvalidRequestError(
+                f"RemoteModel takes an OpenAI client, not {type(self.client).__name__}."
+            )
+
+
+@dataclass
+class RemoteReply:
+    """What has come from the server so far."""
+
+    text: str = ""
+    finish_reason: str | None = None
+    refusal: str = ""
+
+    def add(self, response: Any, part: str) -> str:
+        """`part` is "message" for a whole response, and "delta" for a chunk of one."""
+        if not response.choices:
+            return ""
+        choice = response.choices[0]
+        message = getattr(choice, part)
+        text: str = getattr(message, "content", None) or ""
+        self.text += text
+        self.refusal += getattr(message, "refusal", None) or ""
+        self.finish_reason = choice.finish_reason or self.finish_reason
+        return text
+
+
+class RemoteGenerator:
+    def __init__(self, model: RemoteModel, output: Output | None) -> None:
+        self._name = model.model_name
+        self._output = output
+        self._fields = constraint_fields(output, model.structured_outputs) if output else {}
+        self._create = model.client.chat.completions.create
+        self._is_async = inspect.iscoroutinefunction(inspect.unwrap(self._create))
+        self._parameters = inspect.signature(self._create).parameters
+
+    def call(self, messages: Any, options: dict[str, Any]) -> Any:
+        reply = RemoteReply()
+        reply.add(self._blocking()(**self._arguments(messages, options)), "message")
+        return self._value(reply)
+
+    def stream(self, messages: Any, options: dict[str, Any]) -> abc.Generator[str]:
+        create, arguments = self._blocking(), self._arguments(messages, options)
+
+        def texts() -> abc.Generator[str]:
+            reply = RemoteReply()
+            with contextlib.closing(create(**arguments, stream=True)) as chunks:
+                yield from filter(None, (reply.add(chunk, "delta") for chunk in chunks))
+            self._value(reply)
+
+        return texts()
+
+    def batch(self, conversations: list[Any], options: dict[str, Any]) -> list[Any]:
+        with ThreadPoolExecutor(_BATCH_REQUESTS) as pool:
+            return list(pool.map(functools.partial(self.call, options=options), conversations))
+
+    async def acall(self, messages: Any, options: dict[str, Any]) -> Any:
+        if not self._is_async:
+            return await asyncio.to_thread(self.call, messages, options)
+        reply = RemoteReply()
+        reply.add(await self._create(**self._arguments(messages, options)), "message")
+        return self._value(reply)
+
+    async def astream(self, messages: Any, options: dict[str, Any]) -> abc.AsyncGenerator[str]:
+        if not self._is_async:
+            # One thread reads and closes the stream, so the close waits for a read in progress.
+            texts, thread = self.stream(messages, options), ThreadPoolExecutor(1)
+            try:
+                while text := await asyncio.wrap_future(thread.submit(next, texts, "")):
+                    yield text
+            finally:
+                thread.submit(texts.close)
+                thread.shutdown(wait=False)
+            return
+        reply = RemoteReply()
+        async with await self._create(**self._arguments(messages, options), stream=True) as chunks:
+            async for chunk in chunks:
+                if text := reply.add(chunk, "delta"):
+                    yield text
+        self._value(reply)
+
+    async def abatch(self, conversations: list[Any], options: dict[str, Any]) -> list[Any]:
+        places = asyncio.Semaphore(_BATCH_REQUESTS)
+
+        async def call(messages: Any) -> Any:
+            async with places:
+                return await self.acall(messages, options)
+
+        return await waiting.gather(map(call, conversations))
+
+    def allows(self, text: str) -> bool:
+        return self._output is None or Recognizer(self._output.rule()).matches(text)
+
+    def _blocking(self) -> Any:
+        if self._is_async:
+            raise InvalidRequestError("An async client needs acall, astream or abatch.")
+        return self._create
+
+    def _arguments(self, messages: Any, options: dict[str, Any]) -> dict[str, Any]:
+        arguments, extra = {}, dict(options.get("extra_body") or {})
+        for name in _RESERVED:
+            if name in options or name in extra:
+                raise InvalidRequestError(f"A Generator does not take {name}.")
+        for name, value in (options | self._fields).items():
+            # Raising at the token limit is done here, and few servers know that field.
+            if name != "extra_body" and (name, value) != ("on_length", "raise"):
+                (arguments if self._takes(name) else extra)[name] = value
+        if extra:
+            arguments["extra_body"] = extra
+        return {"model": self._name, "messages": messages, **arguments}
+
+    def _takes(self, name: str) -> bool:
+        """The client names only OpenAI's own fields, and sends the others from `extra_body`."""
+        takes_any = any(known.kind is known.VAR_KEYWORD for known in self._parameters.values())
+        return name in self._parameters or (
+            takes_any and name not in ("grammar", "structured_outputs")
+        )
+
+    def _value(self, reply: RemoteReply) -> Any:
+        if reply.refusal or reply.finish_reason in (None, "content_filter"):
+            cause = reply.refusal or reply.finish_reason or "it ended early"
+            raise GenerationError(f"The server gave no whole reply: {cause}", reply)
+        if self._output is None:
+            return reply.text
+        if reply.finish_reason == "length" and not is_whole(self._output, reply.text):
+            raise TruncatedError("The server cut the reply off. Raise max_tokens.", reply)
+        try:
+            return self._output.load(reply.text)
+        except InvalidResultError as error:
+            sent = " and ".join(self._fields)
+            raise InvalidResultError(
+                f"{error} (The server may not enforce this {sent}.)", reply
+            ) from error

@@ -1,0 +1,66 @@
+"""Reads the body of a request, within limits."""
+
+import asyncio
+import json
+import re
+from typing import Any, NoReturn
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from strictcall.errors import InvalidRequestError
+
+MAX_BODY_BYTES = 8 * 2**20
+_UPLOAD_SECONDS = 60
+_SWITCH = re.compile(r"[\w-]{0,64}")
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"The body is over the limit of {limit:,} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_UPLOAD_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > limit:
+                    raise too_large
+    except TimeoutError:
+        raise HTTPException(408, f"The body did not arrive in {_UPLOAD_SECONDS} s.") from None
+    return bytes(body)
+
+
+def parse_body(body: bytes) -> dict[str, Any]:
+    """The fields that are not null."""
+    try:
+        fields = json.loads(body.decode("utf-8-sig"), parse_constant=_refuse_constant)
+        if _SURROGATE.search(body):
+            json.dumps(fields, ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"The body is not valid JSON in UTF-8: {error}") from None
+    if not isinstance(fields, dict):
+        raise InvalidRequestError("The body must be a JSON object.")
+    _check_template_switches(fields.get("chat_template_kwargs") or {})
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _check_template_switches(switches: Any) -> None:
+    """Templates paste these into the prompt unescaped, so a client may only flip switches."""
+    if not isinstance(switches, dict):
+        raise InvalidRequestError("chat_template_kwargs must be an object.")
+    for name, value in switches.items():
+        plain = (
+            _SWITCH.fullmatch(value) if isinstance(value, str) else isinstance(value, int | float)
+        )
+        if "template" in name or not plain:
+            raise InvalidRequestError(
+                f"chat_template_kwargs[{name!r:.80}] is refused: over HTTP each must be a boolean, "
+                "a number or one word, and none can name a template."
+            )
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number")

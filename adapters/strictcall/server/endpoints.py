@@ -1,0 +1,105 @@
+"""The endpoints that do work.
+
+Each checks, renders and compiles on a thread, and returns what the event loop then waits on.
+"""
+
+import asyncio
+import base64
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any
+
+import numpy as np
+
+from strictcall.engine.settings import refuse_unknown
+from strictcall.errors import InvalidRequestError
+from strictcall.model import Model
+from strictcall.openai.response import ChatWriter, Json
+from strictcall.openai.text_response import TextWriter
+from strictcall.turn import waiting
+from strictcall.turn.turn import Turn
+
+MAX_PROMPTS = 64
+MAX_EMBEDDING_INPUTS = 2048
+
+Work = Callable[[], Awaitable[Json]] | AsyncGenerator[Json]
+
+
+def chat_completions(model: Model, name: str, fields: Json) -> Work:
+    stream = _take_stream(fields)
+    fields["model"] = fields.get("model") or name
+    turn, writer = model._chat_completion(fields.pop("messages", None), fields)
+
+    async def whole() -> Json:
+        return writer.completion(await waiting.async_reply(turn))
+
+    return _chunks([turn], writer) if stream else whole
+
+
+def completions(model: Model, name: str, fields: Json) -> Work:
+    stream, prompts = _take_stream(fields), _take_texts(fields, "prompt", MAX_PROMPTS)
+    writer = TextWriter.for_request(fields, name, len(prompts))
+    fields = {"on_length": "report", **fields}
+    turns = [model._turn(model._request(prompt, fields)) for prompt in prompts]
+
+    async def whole() -> Json:
+        return writer.completion(await waiting.gather(map(waiting.async_reply, turns)))
+
+    return _chunks(turns, writer) if stream else whole
+
+
+def embeddings(model: Model, name: str, fields: Json) -> Work:
+    refuse_unknown(fields, ["input", "model", "encoding_format", "dimensions", "user"])
+    texts = _take_texts(fields, "input", MAX_EMBEDDING_INPUTS)
+    if fields.get("encoding_format", "float") not in ("float", "base64"):
+        raise InvalidRequestError("encoding_format must be 'float' or 'base64'.")
+    return functools.partial(asyncio.to_thread, _embed, model, name, texts, fields)
+
+
+def _embed(model: Model, name: str, texts: list[str], fields: Json) -> Json:
+    result = model._embed(texts)
+    vectors = np.array(result.vectors, dtype="<f4")
+    if fields.get("dimensions", vectors.shape[1]) != vectors.shape[1]:
+        raise InvalidRequestError(f"dimensions must be {vectors.shape[1]} for this model.")
+    # OpenAI's vectors have length 1, and its clients rely on that.
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    packed = fields.get("encoding_format") == "base64"
+    written = (base64.b64encode(row.data).decode() if packed else row.tolist() for row in vectors)
+    return {
+        "object": "list",
+        "data": [
+            {"object": "embedding", "index": index, "embedding": vector}
+            for index, vector in enumerate(written)
+        ],
+        "model": str(fields.get("model") or name),
+        "usage": {"prompt_tokens": result.tokens, "total_tokens": result.tokens},
+    }
+
+
+async def _chunks(turns: list[Turn], writer: ChatWriter | TextWriter) -> AsyncGenerator[Json]:
+    for turn in turns:
+        async with contextlib.aclosing(waiting.async_events(turn)) as events:
+            async for event in events:
+                for chunk in writer.chunks(event):
+                    yield chunk
+
+
+def _take_stream(fields: Json) -> bool:
+    stream = fields.pop("stream", False)
+    if not isinstance(stream, bool):
+        raise InvalidRequestError("stream must be true or false.")
+    return stream
+
+
+def _take_texts(fields: Json, name: str, most: int) -> list[str]:
+    given: Any = fields.pop(name, None)
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, list) or not 0 < len(texts) <= most:
+        raise InvalidRequestError(f"{name} must be a string or a list of 1 to {most} strings.")
+    if not all(isinstance(text, str) for text in texts):
+        raise InvalidRequestError(
+            f"{name} must hold text, since a client's token ids are not this model's. "
+            "With LangChain's OpenAIEmbeddings, pass check_embedding_ctx_length=False."
+        )
+    return texts
