@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args, overload
 
 from strictcall import hub
 from strictcall.chat.dialect import Dialect
-from strictcall.chat.format import ChatFormat
+from strictcall.chat.format import ChatFormat, DialectSetting
 from strictcall.chat.generic import GenericFormat, NoActionSetting
 from strictcall.engine.engine import Engine
 from strictcall.engine.native import borrowed
@@ -46,7 +46,7 @@ class Model:
         model_path: "str | os.PathLike[str] | Llama",
         *,
         chat_template: str | None = None,
-        dialect: Dialect | None = None,
+        dialect: DialectSetting = None,
         backend: Backend = "auto",
         no_action: NoActionSetting = None,
         function_template: str | None = None,

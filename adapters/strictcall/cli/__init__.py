@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 import strictcall
-from strictcall.cli import demo, doctor
+from strictcall.cli import demo, doctor, inspect
 
-_COMMANDS = {"demo": demo, "doctor": doctor}
+_COMMANDS = {"demo": demo, "doctor": doctor, "inspect": inspect}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

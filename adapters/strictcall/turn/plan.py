@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterable
 
 from strictcall.chat.format import ChatFormat
-from strictcall.chat.parser import TextParser
 from strictcall.engine.closing import admits
 from strictcall.engine.engine import Engine
 from strictcall.engine.steering.allowed import OnlyTokens
@@ -30,19 +29,13 @@ class Plan:
         self._check_ids("logit_bias", request.options.logit_bias)
         self._check_ids("allowed_token_ids", request.options.allowed_token_ids or ())
         request, begun = _split_final_message(request)
-        self.script = chat.script(request)
+        self.script = chat.script(request, answering=bool(begun))
         prefill = request.options.prefill
         if request.output:
             prefill = begun + prefill
         elif begun:
-            self.script = dataclasses.replace(
-                self.script,
-                prompt=self.script.prompt + self.vocabulary.encode_text(begun, continuation=True),
-                rule=None,
-                new_parser=TextParser,
-                markers=frozenset(),
-                steer=None,
-            )
+            prompt = self.script.prompt + self.vocabulary.encode_text(begun, continuation=True)
+            self.script = dataclasses.replace(self.script, prompt=prompt)
         self.prompt_tokens = len(self.script.prompt)
         self.max_tokens = self._budget()
         if isinstance(request.prompt, str) or (begun and not request.output):
