@@ -77,22 +77,16 @@ def _decimals(step: Fraction) -> int:
 
 def _endings(units: int, decimals: int) -> str:
     """Numbers that are multiples of `units` once their point is moved right by `decimals`."""
-    width = max(decimals, next(count for count in range(5) if 10**count % units == 0))
-    whole = width - decimals
-    if width > 4:
-        width, whole = 4, 0
-    options = set()
+    width = next(count for count in range(5) if 10**count % units == 0)
+    # Of the digits that matter, `whole` stand before the point. Or `skipped` decimals precede them.
+    whole, skipped = max(width - decimals, 0), max(decimals - width, 0)
+    options = {rf"[0-9]+(?:\.[0-9]{{1,{skipped}}})?"} if skipped else set()
     for ending in range(0, 10**width, units):
         digits = f"{ending:0{width}}"
-        head, tail = digits[:whole], digits[whole:]
-        if decimals > width:
-            options.add(rf"[0-9]+\.[0-9]{{{decimals - width}}}{tail}")
-            continue
+        head, tail = digits[:whole], digits[whole:].rstrip("0")
         start = f"(?:[0-9]*{head}|{int(head)})" if head else "[0-9]+"
-        tail = tail.rstrip("0")
-        options.add(start + (rf"\.{tail}0*" if tail else r"(?:\.0+)?"))
-    if decimals > width:
-        options.add(rf"[0-9]+(?:\.[0-9]{{1,{decimals - width}}})?")
+        fraction = rf"\.[0-9]{{{skipped}}}{tail}0*"
+        options.add(start + (fraction if tail else f"(?:{fraction})?"))
     return f"-?(?:{'|'.join(sorted(options))})"
 
 
