@@ -148,9 +148,6 @@ class Generating(Loading):
     def _defaults(self) -> Arguments:
         return split(self._arguments(Generating))[1]
 
-    def _reports_tokens(self, run_manager: Any) -> bool:
-        return bool(self.streaming and run_manager and run_manager.handlers)
-
     def _identity(self, given: Arguments) -> Arguments:
         with standard_errors():
             fields = describe_fields(request_fields(self._defaults(), given))

@@ -98,6 +98,11 @@ def to_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def is_structured(given: Mapping[str, Any]) -> bool:
+    """Whether the call comes from `with_structured_output`."""
+    return isinstance(given.get("response_format"), Described)
+
+
 def describe_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     """Spells out the schemas, since a class's or a function's name says too little for a key."""
     fields = dict(given)

@@ -23,13 +23,13 @@ from langchain_strictcall._tools import (
     OutputTool,
     describe_format,
     describe_tools,
+    is_structured,
     output_type,
     schema_name,
     to_fields,
     to_tool,
 )
 from strictcall import InvalidRequestError, TemplateError
-from strictcall.messages import Reply
 from strictcall.openai.tools import parse_tool_choice, parse_tools
 
 Method = Literal["json_schema", "function_calling", "json_mode"]
@@ -50,6 +50,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         if self.profile is None:
             self.profile = {
                 "max_input_tokens": self._client.load().n_ctx(),
+                "reasoning_output": self._client.load().dialect.reasoning is not None,
                 "text_inputs": True,
                 "text_outputs": True,
                 "image_inputs": False,
@@ -173,13 +174,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         run, writer = self._prepare(messages, stop, kwargs)
-        listener = run_manager if self._reports_tokens(run_manager) else None
-        with contextlib.closing(run.events()) as events:
-            for event in events:
-                if listener and (chunk := writer.chunk(event)):
-                    listener.on_llm_new_token(chunk.text, chunk=chunk)
-        assert isinstance(event, Reply)
-        return writer.result(event)
+        return writer.result(run.reply(run_manager if self.streaming else None))
 
     async def _agenerate(
         self,
@@ -189,13 +184,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         run, writer = await asyncio.to_thread(self._prepare, messages, stop, kwargs)
-        listener = run_manager if self._reports_tokens(run_manager) else None
-        async with contextlib.aclosing(run.async_events()) as events:
-            async for event in events:
-                if listener and (chunk := writer.chunk(event)):
-                    await listener.on_llm_new_token(chunk.text, chunk=chunk)
-        assert isinstance(event, Reply)
-        return writer.result(event)
+        return writer.result(await run.async_reply(run_manager if self.streaming else None))
 
     def _stream(
         self,
@@ -204,9 +193,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        run, writer = self._prepare(messages, stop, kwargs)
-        with contextlib.closing(run.events()) as events:
-            yield from filter(None, map(writer.chunk, events))
+        yield from self._prepare(messages, stop, kwargs)[0].chunks()
 
     async def _astream(
         self,
@@ -215,15 +202,14 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
-        run, writer = await asyncio.to_thread(self._prepare, messages, stop, kwargs)
-        async with contextlib.aclosing(run.async_events()) as events:
-            async for event in events:
-                if chunk := writer.chunk(event):
-                    yield chunk
+        run, _ = await asyncio.to_thread(self._prepare, messages, stop, kwargs)
+        async with contextlib.aclosing(run.async_chunks()) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
     def _prepare(
         self, messages: list[BaseMessage], stop: list[str] | None, given: dict[str, Any]
-    ) -> tuple[Run, Writer]:
+    ) -> tuple[Run[ChatGenerationChunk], Writer]:
         with standard_errors():
             turns, fields = to_openai(messages), given | {"stop": stop}
             style: CallStyle = "function" if given.get("functions") else "tools"
@@ -231,8 +217,8 @@ class ChatLlamaCpp(Generating, BaseChatModel):
                 turns, fields = _multi_functions.unpack_history(turns), unpacked
                 style = "multi_functions"
             turn = self._client.turn(turns, self._defaults(), to_fields(fields))
-        with_parsed = isinstance(given.get("response_format"), type)
-        return Run(turn, given), Writer(self.model_name, style, with_parsed)
+        writer = Writer(self.model_name, style, isinstance(given.get("response_format"), type))
+        return Run(turn, writer.chunk, is_structured(given)), writer
 
 
 def _with_callbacks(config: RunnableConfig | None, kwargs: dict[str, Any]) -> RunnableConfig | None:

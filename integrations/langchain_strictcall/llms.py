@@ -14,12 +14,11 @@ from pydantic import PrivateAttr
 from langchain_strictcall._base import Generating
 from langchain_strictcall._errors import standard_errors
 from langchain_strictcall._replies import reply_info, total_usage
-from langchain_strictcall._running import Run
+from langchain_strictcall._running import Run, async_replies, replies
 from langchain_strictcall._structured import output_of, structured
-from langchain_strictcall._tools import describe_format, output_type, to_fields
+from langchain_strictcall._tools import describe_format, is_structured, output_type, to_fields
 from strictcall import InvalidRequestError
 from strictcall.messages import Event, Reply, TextDelta
-from strictcall.turn import waiting
 
 _RUN_KEYWORDS = ("callbacks", "metadata", "run_id", "run_name", "stop", "tags")
 
@@ -93,13 +92,7 @@ class LlamaCpp(Generating, LLM):
         **kwargs: Any,
     ) -> LLMResult:
         runs = [self._prepare(prompt, stop, kwargs) for prompt in prompts]
-        if self._reports_tokens(run_manager):
-            # One at a time, since LangChain gives every prompt's tokens to the same listener.
-            last = [self._report(run, run_manager) for run in runs]
-        else:
-            with standard_errors():
-                last = list(map(Run.checked, runs, waiting.replies([run.turn for run in runs])))
-        return self._result(prompts, last, kwargs)
+        return self._result(prompts, replies(runs, run_manager if self.streaming else None), kwargs)
 
     async def _agenerate(
         self,
@@ -108,19 +101,9 @@ class LlamaCpp(Generating, LLM):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> LLMResult:
-        listener = run_manager if self._reports_tokens(run_manager) else None
-
-        async def finish(prompt: str) -> Event:
-            run = await asyncio.to_thread(self._prepare, prompt, stop, kwargs)
-            async with contextlib.aclosing(run.async_events()) as events:
-                async for event in events:
-                    if listener and (chunk := self._chunk(event)):
-                        await listener.on_llm_new_token(chunk.text, chunk=chunk)
-            return event
-
-        if listener:
-            return self._result(prompts, [await finish(prompt) for prompt in prompts], kwargs)
-        return self._result(prompts, await waiting.gather(map(finish, prompts)), kwargs)
+        runs = [await asyncio.to_thread(self._prepare, prompt, stop, kwargs) for prompt in prompts]
+        whole = await async_replies(runs, run_manager if self.streaming else None)
+        return self._result(prompts, whole, kwargs)
 
     def _stream(
         self,
@@ -132,8 +115,8 @@ class LlamaCpp(Generating, LLM):
         run = self._prepare(prompt, stop, kwargs)
         if echo := self._echo(prompt, kwargs):
             yield GenerationChunk(text=echo)
-        with contextlib.closing(run.events()) as events:
-            for chunk in filter(None, map(self._chunk, events)):
+        with contextlib.closing(run.chunks()) as chunks:
+            for chunk in chunks:
                 if run_manager:
                     run_manager.on_llm_new_token(chunk.text, chunk=chunk)
                 yield chunk
@@ -148,27 +131,22 @@ class LlamaCpp(Generating, LLM):
         run = await asyncio.to_thread(self._prepare, prompt, stop, kwargs)
         if echo := self._echo(prompt, kwargs):
             yield GenerationChunk(text=echo)
-        async with contextlib.aclosing(run.async_events()) as events:
-            async for event in events:
-                if chunk := self._chunk(event):
-                    if run_manager:
-                        await run_manager.on_llm_new_token(chunk.text, chunk=chunk)
-                    yield chunk
+        async with contextlib.aclosing(run.async_chunks()) as chunks:
+            async for chunk in chunks:
+                if run_manager:
+                    await run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+                yield chunk
 
     def _defaults(self) -> dict[str, Any]:
         return {name: value for name, value in super()._defaults().items() if name != "echo"}
 
-    def _prepare(self, prompt: str, stop: list[str] | None, given: dict[str, Any]) -> Run:
+    def _prepare(
+        self, prompt: str, stop: list[str] | None, given: dict[str, Any]
+    ) -> Run[GenerationChunk]:
         with standard_errors():
             fields = to_fields(given | {"stop": stop, "echo": None})
-            return Run(self._client.turn(prompt, self._defaults(), fields), given)
-
-    def _report(self, run: Run, listener: Any) -> Event:
-        with contextlib.closing(run.events()) as events:
-            for event in events:
-                if chunk := self._chunk(event):
-                    listener.on_llm_new_token(chunk.text, chunk=chunk)
-        return event
+            turn = self._client.turn(prompt, self._defaults(), fields)
+        return Run(turn, self._chunk, is_structured(given))
 
     def _echo(self, prompt: str, given: dict[str, Any]) -> str:
         return prompt if given.get("echo", self.model_kwargs.get("echo", self.echo)) else ""
@@ -178,13 +156,12 @@ class LlamaCpp(Generating, LLM):
             return GenerationChunk(text="", generation_info=reply_info(event, self.model_name))
         return GenerationChunk(text=event.text) if isinstance(event, TextDelta) else None
 
-    def _result(self, prompts: list[str], last: list[Event], given: dict[str, Any]) -> LLMResult:
-        replies = [event for event in last if isinstance(event, Reply)]
-        infos = [reply_info(reply, self.model_name) for reply in replies]
+    def _result(self, prompts: list[str], whole: list[Reply], given: dict[str, Any]) -> LLMResult:
+        infos = [reply_info(reply, self.model_name) for reply in whole]
         return LLMResult(
             generations=[
                 [Generation(text=self._echo(prompt, given) + reply.text, generation_info=info)]
-                for prompt, reply, info in zip(prompts, replies, infos, strict=True)
+                for prompt, reply, info in zip(prompts, whole, infos, strict=True)
             ],
             llm_output=total_usage(infos, self.model_name),
         )

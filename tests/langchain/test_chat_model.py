@@ -4,6 +4,8 @@ import operator
 from typing import Annotated
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core import exceptions
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
@@ -16,6 +18,7 @@ import strictcall
 from langchain_strictcall import ChatLlamaCpp
 from tests.support.generic import answer, call, calls
 from tests.support.shop import TOOLS, user
+from tests.support.thinking import THINKING
 
 
 def merged(chunks):
@@ -215,3 +218,29 @@ async def test_leaving_an_async_call_cancels_its_work(tiny_path, monkeypatch):
     with pytest.raises(asyncio.CancelledError):
         await task
     assert jobs[0].cancelled
+
+
+def test_reasoning_has_its_own_field(script, tiny_path):
+    script.say("Hmm.\n</think>\n\nFour.")
+    llm = ChatLlamaCpp(model_path=tiny_path, chat_template=THINKING)
+    assert llm.profile["reasoning_output"]
+    for reply in (
+        llm.invoke("Go"),
+        merged(llm.stream("Go")),
+        llm.stream_events("Go", version="v3").output,
+    ):
+        thought, said = reply.content_blocks
+        assert (thought["reasoning"].strip(), said["text"]) == ("Hmm.", "Four.")
+        assert reply.usage_metadata["output_token_details"]["reasoning"] > 0
+        llm.invoke([HumanMessage("Go"), reply, HumanMessage("Go on")])
+        assert script.prompts[-1].count("Hmm.") == 1
+
+
+def test_summarization_sees_the_context_size(script, tiny_path):
+    script.say("They spoke of lamps.", "Twelve.")
+    llm = ChatLlamaCpp(model_path=tiny_path, n_ctx=4096)
+    summaries = SummarizationMiddleware(llm, trigger=("fraction", 0.02), keep=("messages", 1))
+    history = [HumanMessage("lamps " * 80), AIMessage("Yes."), HumanMessage("How many?")]
+    state = create_agent(llm, middleware=[summaries]).invoke({"messages": history})
+    assert state["messages"][-1].text == "Twelve."
+    assert "They spoke of lamps." in script.prompts[-1]

@@ -28,7 +28,8 @@ class TestUnit(Ours, ChatModelUnitTests):
 class TestIntegration(Ours, ChatModelIntegrationTests):
     @property
     def chat_model_params(self):
-        return super().chat_model_params | {"max_tokens": 100}
+        # Without a penalty, the starter model tells one joke for ever.
+        return super().chat_model_params | {"max_tokens": 200, "repeat_penalty": 1.1}
 
     @property
     def supported_usage_metadata_details(self):

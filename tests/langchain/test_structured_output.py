@@ -3,7 +3,7 @@ from typing import Annotated
 
 import pytest
 from langchain_core.exceptions import ModelInvalidRequestError
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 from typing_extensions import TypedDict
 
 import strictcall
@@ -87,6 +87,35 @@ def test_a_cut_result_raises(script, clever, method, include_raw):
     for attempt in (model.invoke, lambda text: list(model.stream(text))):
         with pytest.raises(strictcall.TruncatedError, match="max_tokens"):
             attempt("Go")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_on_length_close_marks_the_reply_as_shortened(script, clever, method):
+    script.say(reply(method, "Note", {"text": "long " * 30}))
+    model = clever.with_structured_output(
+        Note, method=method, include_raw=True, max_tokens=50, on_length="close"
+    )
+    result = model.invoke("Go")
+    assert result["parsed"].text.startswith("long long")
+    assert result["raw"].response_metadata["shortened"]
+
+
+class Span(BaseModel):
+    start: int
+    end: int
+
+    @model_validator(mode="after")
+    def runs_forward(self):
+        assert self.start < self.end
+        return self
+
+
+@pytest.mark.parametrize("method", METHODS)
+async def test_validators_are_enforced_by_rewinding(script, clever, method):
+    script.say(tuple(reply(method, "Span", {"start": 5, "end": end}) for end in (1, 9)))
+    model = clever.with_structured_output(Span, method=method)
+    assert model.invoke("Go").end > 5
+    assert (await model.ainvoke("Go")).end > 5
 
 
 def test_tools_beside_the_schema(script, clever):

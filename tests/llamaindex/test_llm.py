@@ -13,6 +13,7 @@ import strictcall
 from llama_index.llms.strictcall import LlamaCPP, llama_utils
 from tests.support.generic import answer, call, calls
 from tests.support.shop import TOOLS, Order
+from tests.support.thinking import THINKING
 from tests.support.tiny import write_tiny_model
 
 GO = [ChatMessage("Go")]
@@ -153,3 +154,15 @@ def test_model_url_is_downloaded_once(tiny_path, tmp_path, monkeypatch):
     assert [path.name for path in (tmp_path / "cache" / "models").iterdir()] == ["a.gguf"]
     with pytest.raises(strictcall.InvalidRequestError, match="model_path"):
         LlamaCPP()
+
+
+def test_reasoning_has_its_own_block(script, tiny_path):
+    script.say("Hmm.\n</think>\n\nFour.")
+    llm = LlamaCPP(model_path=tiny_path, chat_template=THINKING)
+    parts = list(llm.stream_chat(GO))
+    thoughts = "".join(part.additional_kwargs.get("thinking_delta", "") for part in parts)
+    assert (thoughts.strip(), "".join(part.delta for part in parts)) == ("Hmm.", "Four.")
+    for message in (parts[-1].message, llm.chat(GO).message):
+        assert (message.blocks[0].content, message.content) == (thoughts, "Four.")
+    llm.chat([*GO, message, *GO])
+    assert script.prompts[-1].count("Hmm.") == 1

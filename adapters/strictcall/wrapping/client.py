@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from strictcall.engine.settings import warn_without_effect
-from strictcall.errors import InvalidRequestError
+from strictcall.errors import InvalidRequestError, TemplateError
 from strictcall.messages import Request
 from strictcall.model import Model
 from strictcall.openai.history import parse_messages
@@ -47,9 +47,13 @@ class Client:
         if self._model is not None and self._model is not self.source:
             self._model.close()
 
-    @property
-    def has_template(self) -> bool:
-        return self.load()._chat._template is not None
+    def template_tokens(self) -> int | None:
+        """What the chat template adds to a short conversation. None if there is no template."""
+        turns = [{"role": "system", "content": "."}, {"role": "user", "content": "."}]
+        try:
+            return len(self.load().tokenize_chat(turns))
+        except TemplateError:
+            return None
 
     def identity(self) -> Arguments:
         """What decides the replies, for cache keys: it changes when the file is replaced."""

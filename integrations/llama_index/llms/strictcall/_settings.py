@@ -38,7 +38,7 @@ class Configured(FunctionCallingLLM):
     _client: Client = PrivateAttr()
     # The global tokenizer, and the model's tokens for each of its own.
     _ratio: tuple[int, float] = PrivateAttr(default=(0, 1.0))
-    _template_tokens: int = PrivateAttr(default=0)
+    _template_tokens: int | None = PrivateAttr(default=None)
 
     def __init__(
         self,
@@ -93,9 +93,7 @@ class Configured(FunctionCallingLLM):
             warn_without_effect("pydantic_program_mode", "structured output uses the grammar")
         self._client = Client(source, split(self._arguments())[0])
         self._client.check(self._defaults())
-        if self._client.has_template:
-            turns = [{"role": "system", "content": "."}, {"role": "user", "content": "."}]
-            self._template_tokens = len(self._client.load().tokenize_chat(turns))
+        self._template_tokens = self._client.template_tokens()
 
     # LlamaIndex's own pair drops what it cannot pickle, and loads the model where it unpickles.
     def __getstate__(self) -> dict[Any, Any]:
@@ -112,12 +110,10 @@ class Configured(FunctionCallingLLM):
         size = model.n_ctx()
         reply = _window.reply_room(size, self._defaults().get("max_tokens"))
         # A completion function only takes effect in `predict` where this is False.
-        is_chat_model = self.completion_to_prompt is default_completion_to_prompt and (
-            self._client.has_template or self.messages_to_prompt is not default_chat_prompt
-        )
+        is_chat_model = self.completion_to_prompt is default_completion_to_prompt and self._chats
         return LLMMetadata(
             context_window=_window.packing_window(
-                size, reply, self._template_tokens, self._ratio[1]
+                size, reply, self._template_tokens or 0, self._ratio[1]
             ),
             num_output=reply,
             model_name=self.model_path or model._name,
@@ -132,6 +128,11 @@ class Configured(FunctionCallingLLM):
     def close(self) -> None:
         """Frees the model's memory, unless another object shares it."""
         self._client.close()
+
+    @property
+    def _chats(self) -> bool:
+        """Whether anything can turn messages into a prompt."""
+        return bool(self._template_tokens) or self.messages_to_prompt is not default_chat_prompt
 
     def _arguments(self) -> Arguments:
         own = {
@@ -162,7 +163,7 @@ class Configured(FunctionCallingLLM):
             return prompt
         if custom is not None and custom is not default_completion_to_prompt:
             return custom(prompt)
-        if self.messages_to_prompt is not default_chat_prompt or self._client.has_template:
+        if self._chats:
             return self._chat_prompt([ChatMessage(prompt)], {})
         return prompt
 
