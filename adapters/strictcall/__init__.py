@@ -26,7 +26,7 @@ from strictcall.generator import Generator
 from strictcall.grammar.segments import Hole, Segments
 from strictcall.grammar.types import Choice, Grammar, JsonSchema, Regex
 from strictcall.model import Model
-from strictcall.remote import RemoteModel
+from strictcall.remote import RemoteModel, ShortenedWarning
 from strictcall.starter import starter_model
 
 __version__ = "0.1.0"
@@ -52,6 +52,7 @@ __all__ = [
     "RequestTimeoutError",
     "SchemaError",
     "Segments",
+    "ShortenedWarning",
     "StrictCallError",
     "TemplateError",
     "TruncatedError",

@@ -9,11 +9,13 @@ from typing import Any
 from strictcall.errors import InvalidRequestError
 from strictcall.grammar.compiler import Backend
 from strictcall.grammar.matcher import Matcher
+from strictcall.grammar.schema import Check, Schema
+from strictcall.grammar.segments import SegmentsOutput
 from strictcall.grammar.types import Output, as_output, is_whole
 from strictcall.messages import Event, Reply, TextDelta
 from strictcall.model import Messages, Model, check_backend
 from strictcall.openai.history import parse_messages
-from strictcall.remote import RemoteGenerator, RemoteModel
+from strictcall.remote import RemoteGenerator, RemoteModel, warn_shortened
 from strictcall.turn import waiting
 from strictcall.turn.turn import Turn
 
@@ -39,6 +41,12 @@ class Generator:
             self._generator = RemoteGenerator(model, self._output)
         else:
             raise InvalidRequestError("backend is for local models; a server chooses its own.")
+
+    @property
+    def checked_after(self) -> tuple[Check, ...]:
+        """What validation enforces instead of the grammar: each has a `keyword` and a `path`."""
+        output = self._output
+        return output.checked_after if isinstance(output, Schema | SegmentsOutput) else ()
 
     def __call__(self, prompt: Prompt, **options: Any) -> Any:
         return self._generator.call(_messages(prompt), options)
@@ -139,6 +147,8 @@ class LocalGenerator:
     def _value(self, turn: Turn, reply: Reply) -> Any:
         if self._output is None:
             return reply.text
+        if reply.shortened:
+            warn_shortened()
         if reply.finish_reason != "length":
             return reply.value
         if not is_whole(self._output, reply.text):

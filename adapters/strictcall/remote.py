@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import warnings
 from collections import abc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass, field
@@ -23,6 +24,15 @@ from strictcall.turn import waiting
 
 _BATCH_REQUESTS = 16
 _RESERVED = ("tools", "functions", "messages", "model", "stream", *READERS)
+
+
+class ShortenedWarning(UserWarning):
+    """`on_length="close"` ended a value early. It is valid, but may say less than it should."""
+
+
+def warn_shortened() -> None:
+    message = "The result was shortened to fit max_tokens. It is valid, but may be incomplete."
+    warnings.warn(message, ShortenedWarning, stacklevel=5)
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,7 @@ class RemoteReply:
     text: str = ""
     finish_reason: str | None = None
     refusal: str = ""
+    shortened: bool = False
 
     def add(self, response: Any, part: str) -> str:
         """`part` is "message" for a whole response, and "delta" for a chunk of one."""
@@ -62,6 +73,7 @@ class RemoteReply:
         self.text += text
         self.refusal += getattr(message, "refusal", None) or ""
         self.finish_reason = choice.finish_reason or self.finish_reason
+        self.shortened |= getattr(choice, "shortened", None) is True
         return text
 
 
@@ -164,6 +176,8 @@ class RemoteGenerator:
             return reply.text
         if reply.finish_reason == "length" and not is_whole(self._output, reply.text):
             raise TruncatedError("The server cut the reply off. Raise max_tokens.", reply)
+        if reply.shortened:
+            warn_shortened()
         try:
             return self._output.load(reply.text)
         except InvalidResultError as error:

@@ -10,6 +10,7 @@ from typing import Any
 from strictcall.errors import GrammarError, InvalidResultError
 from strictcall.grammar.recognizer import Recognizer
 from strictcall.grammar.rules import Pattern, Rule, Through, concat, either
+from strictcall.grammar.schema import Check, Schema
 from strictcall.grammar.syntax.regex import ANY
 from strictcall.grammar.text import ChoiceOutput, check_source
 from strictcall.grammar.types import Constraint, Output, as_output
@@ -88,6 +89,16 @@ class SegmentsOutput:
             for hole, after in zip(holes, texts[1:], strict=True)
         ]
         self.key = ("segments", self.opening, *(slot.key for slot in self.slots))
+
+    @property
+    def checked_after(self) -> tuple[Check, ...]:
+        """Each path starts with the name of its hole."""
+        return tuple(
+            Check(check.keyword, slot.hole.name + check.path)
+            for slot in self.slots
+            if isinstance(slot.output, Schema)
+            for check in slot.output.checked_after
+        )
 
     def rule(self) -> Rule:
         return concat(self.opening, *(slot.rule() for slot in self.slots))

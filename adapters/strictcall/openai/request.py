@@ -36,6 +36,7 @@ _NEUTRAL: dict[str, Any] = {
     "modalities": ["text"],
     "suffix": "",
 }
+FIELDS = (*Options.model_fields, *_ALIASES, *_STRUCTURE, *_BOOKKEEPING, *_NEUTRAL)
 
 
 def parse_request(prompt: tuple[Message, ...] | str, fields: Mapping[str, Any]) -> Request:
@@ -61,8 +62,7 @@ def parse_request(prompt: tuple[Message, ...] | str, fields: Mapping[str, Any]) 
 
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    known = [*Options.model_fields, *_ALIASES, *_STRUCTURE, *_BOOKKEEPING, *_NEUTRAL]
-    refuse_unknown(fields, known)
+    refuse_unknown(fields, FIELDS)
     given = {
         _ALIASES.get(name, name): value
         for name, value in fields.items()
