@@ -82,7 +82,7 @@ def describe_format(source: Any) -> Described:
         return source
     output = parse_response_format(source)
     if output is None or output.json_schema is None:
-        return Described(source, {"type": "constraint", "value": repr(source)})
+        return Described(source, {"type": "constraint", "value": repr(output and output.key)})
     described = {"name": schema_name(source), "schema": output.json_schema}
     return Described(source, {"type": "json_schema", "json_schema": described})
 
@@ -113,4 +113,6 @@ def describe_fields(given: Mapping[str, Any]) -> dict[str, Any]:
             ]
     if "response_format" in fields:
         fields["response_format"] = describe_format(fields["response_format"])
+    if not isinstance(fields.get("grammar", ""), str | dict):
+        fields["grammar"] = describe_format(fields["grammar"])
     return fields
