@@ -28,8 +28,8 @@ class TestUnit(Ours, ChatModelUnitTests):
 class TestIntegration(Ours, ChatModelIntegrationTests):
     @property
     def chat_model_params(self):
-        # Without a penalty, the starter model tells one joke for ever.
-        return super().chat_model_params | {"max_tokens": 200, "repeat_penalty": 1.1}
+        # Left alone, the starter model never gets to the end of a joke.
+        return super().chat_model_params | {"max_tokens": 48, "on_length": "close"}
 
     @property
     def supported_usage_metadata_details(self):
