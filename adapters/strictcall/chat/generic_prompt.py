@@ -1,6 +1,9 @@
 """The wording of the generic dialect. `benchmarks/` scores it; change it by that score."""
 
+import dataclasses
+import itertools
 import json
+from collections.abc import Sequence
 
 from strictcall.grammar.schema import schema_of
 from strictcall.messages import Message, Tool, ToolCall
@@ -67,3 +70,29 @@ def worked_example(*, with_text: bool) -> tuple[tuple[Tool, ...], tuple[Message,
         _calling("paint_needed", width=3.5, colour="green", coats=2),
         *(result if with_text else ()),
     )
+
+
+_ANSWER_EXAMPLE = (
+    Message(
+        "user",
+        "Answer in JSON:\nrestaurant (string)\nguests (integer)\nreason (string): why to go\n\n"
+        f"{REQUEST}Reserve a table for four at the Blue Door.",
+    ),
+    Message(
+        "assistant", '{"restaurant": "Blue Door", "guests": 4, "reason": "The fish is fresh."}'
+    ),
+)
+
+
+def with_answer_note(turns: Sequence[Message], note: str) -> list[Message]:
+    """Shows a response schema after an example, without which a small model never ends a string."""
+    system = list(itertools.takewhile(lambda turn: turn.role == "system", turns))
+    rest = list(turns[len(system) :])
+    first = rest.pop(0) if rest and rest[0].role == "user" else Message("user")
+    asking = dataclasses.replace(first, content=f"{note}\n\n{REQUEST}{first.content}")
+    return [
+        *(system or [Message("system", "You answer in JSON.")]),
+        *_ANSWER_EXAMPLE,
+        asking,
+        *rest,
+    ]

@@ -1,0 +1,308 @@
+"""strictcall and its peers behind one interface. Each imports its library only when it is made."""
+
+import json
+import socket
+import subprocess
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from benchmarks.workloads import Order
+
+CONTEXT = 8192
+MAX_TOKENS = 256
+
+
+class Answer(NamedTuple):
+    text: str
+    tokens: int
+    # Pairs of a name and its arguments.
+    calls: tuple = ()
+
+
+class Contender:
+    """`call(messages, tools, name)` forces the named tool, or lets the model choose with None."""
+
+    concurrent = False
+    chooses = False
+
+    def __init__(self, path, threads, server):
+        self.path, self.threads, self.server = path, threads, server
+        self.open()
+
+    def close(self):
+        pass
+
+    def llama_settings(self):
+        """What the peers are given in place of their defaults."""
+        threads = {"n_threads": self.threads, "n_threads_batch": self.threads}
+        return {
+            "n_ctx": CONTEXT,
+            "n_gpu_layers": -1,
+            "flash_attn": True,
+            "verbose": False,
+            **threads,
+        }
+
+
+def _named(name):
+    return {"type": "function", "function": {"name": name}} if name else "auto"
+
+
+def _from_openai(completion):
+    message = completion["choices"][0]["message"]
+    functions = [call["function"] for call in message.get("tool_calls") or ()]
+    calls = tuple((function["name"], json.loads(function["arguments"])) for function in functions)
+    return Answer(message.get("content") or "", completion["usage"]["completion_tokens"], calls)
+
+
+class _LangChain(Contender):
+    def write(self, messages, max_tokens):
+        return self.answer(self.llm.invoke(messages, max_tokens=max_tokens))
+
+    def extract(self, messages):
+        return self.extracted(self.structured.invoke(messages))
+
+    def call(self, messages, tools, name):
+        return self.answer(self.llm.bind_tools(tools, tool_choice=_named(name)).invoke(messages))
+
+    def extracted(self, result):
+        return self.answer(result["raw"])._replace(text=result["parsed"].model_dump_json())
+
+    def answer(self, message):
+        calls = tuple((call["name"], call["args"]) for call in message.tool_calls)
+        return Answer(message.text, self.tokens(message), calls)
+
+
+class Strictcall(_LangChain):
+    concurrent = chooses = True
+
+    def open(self):
+        from langchain_strictcall import ChatLlamaCpp
+
+        self.llm = ChatLlamaCpp(
+            model_path=self.path, temperature=0, max_tokens=MAX_TOKENS, n_threads=self.threads
+        )
+        self.structured = self.llm.with_structured_output(Order, include_raw=True)
+
+    def extract_many(self, prompts, at_once):
+        results = self.structured.batch(prompts, {"max_concurrency": at_once})
+        return list(map(self.extracted, results))
+
+    def tokens(self, message):
+        return message.usage_metadata["output_tokens"]
+
+
+class Community(_LangChain):
+    def open(self):
+        from langchain_community.chat_models import ChatLlamaCpp
+
+        self.llm = ChatLlamaCpp(
+            model_path=self.path,
+            temperature=0,
+            max_tokens=MAX_TOKENS,
+            repeat_penalty=1.0,
+            rope_freq_base=0,
+            rope_freq_scale=0,
+            n_batch=512,
+            streaming=False,
+            verbose=False,
+            model_kwargs=self.llama_settings(),
+        )
+        self.structured = self.llm.with_structured_output(Order, include_raw=True)
+
+    def tokens(self, message):
+        return message.response_metadata["token_usage"]["completion_tokens"]
+
+
+class _OpenAI(Contender):
+    chooses = True
+
+    def write(self, messages, max_tokens):
+        return self.complete(messages=messages, max_tokens=max_tokens)
+
+    def extract(self, messages):
+        response_format = {"type": "json_object", "schema": Order.model_json_schema()}
+        return self.complete(messages=messages, response_format=response_format)
+
+    def complete(self, **fields):
+        return _from_openai(self.send({"temperature": 0, "max_tokens": MAX_TOKENS, **fields}))
+
+
+class LlamaCppPython(_OpenAI):
+    def open(self):
+        from llama_cpp import Llama
+
+        self.llama = Llama(self.path, **self.llama_settings())
+        self.own_format = self.llama.chat_format
+
+    def send(self, fields):
+        # Its one format that shows tools to a model whose template does not, and that has "auto".
+        self.llama.chat_format = "chatml-function-calling" if "tools" in fields else self.own_format
+        return self.llama.create_chat_completion(**fields)
+
+    def call(self, messages, tools, name):
+        # That format lists the tools in the system turn, so there has to be one.
+        system = [{"role": "system", "content": "You are a helpful assistant."}]
+        return self.complete(messages=system + messages, tools=tools, tool_choice=_named(name))
+
+
+class LlamaServer(_OpenAI):
+    concurrent = True
+
+    def open(self):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}"
+        options = (
+            f"--host 127.0.0.1 --port {port} -c {CONTEXT} -np 8 -kvu -t {self.threads} --jinja"
+        )
+        self.process = subprocess.Popen(
+            [self.server, "-m", self.path, *options.split()],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        for _ in range(600):
+            try:
+                urllib.request.urlopen(f"{self.url}/health", timeout=5).close()
+                return
+            except OSError:
+                time.sleep(0.2)
+        self.close()
+        raise RuntimeError("llama-server did not start")
+
+    def close(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def send(self, fields):
+        request = urllib.request.Request(
+            f"{self.url}/v1/chat/completions",
+            json.dumps(fields).encode(),
+            {"Content-Type": "application/json"},
+        )
+        with urllib.request.urlopen(request, timeout=600) as response:
+            return json.load(response)
+
+    def extract_many(self, prompts, at_once):
+        with ThreadPoolExecutor(at_once) as pool:
+            return list(pool.map(self.extract, prompts))
+
+    def call(self, messages, tools, name):
+        if name:
+            return _call_as_json(self, messages, tools, name)
+        return self.complete(messages=messages, tools=tools, tool_choice="auto")
+
+    def constrained(self, messages, schema):
+        return self.complete(
+            messages=messages, response_format={"type": "json_object", "schema": schema}
+        )
+
+
+def _call_as_json(contender, messages, tools, name):
+    """For peers that cannot force a named tool: list the tools, and constrain the arguments."""
+    functions = {tool["function"]["name"]: tool["function"] for tool in tools}
+    listing = "\n".join(map(json.dumps, functions.values()))
+    system = {
+        "role": "system",
+        "content": f"Give the arguments of the function as JSON.\n{listing}",
+    }
+    turns = [
+        {"role": "user" if turn["role"] == "tool" else turn["role"], "content": _text_of(turn)}
+        for turn in messages
+    ]
+    schema = {"additionalProperties": False, **functions[name]["parameters"]}
+    answer = contender.constrained([system, *turns], schema)
+    return Answer("", answer.tokens, ((name, json.loads(answer.text)),))
+
+
+def _text_of(turn):
+    return turn["content"] or turn["tool_calls"][0]["function"]["arguments"]
+
+
+class _Constraining(Contender):
+    def open(self):
+        from llama_cpp import Llama
+
+        self.llama = Llama(self.path, **self.llama_settings())
+
+    def extract(self, messages):
+        return self.constrained(
+            messages, {**Order.model_json_schema(), "additionalProperties": False}
+        )
+
+    def call(self, messages, tools, name):
+        return _call_as_json(self, messages, tools, name)
+
+    def counted(self, text):
+        return Answer(text, len(self.llama.tokenize(text.encode(), add_bos=False)))
+
+
+class Outlines(_Constraining):
+    def open(self):
+        import outlines
+
+        super().open()
+        self.model = outlines.from_llamacpp(self.llama)
+        self.generators = {}
+
+    def write(self, messages, max_tokens):
+        from outlines.inputs import Chat
+
+        return self.counted(self.model(Chat(messages), temperature=0, max_tokens=max_tokens))
+
+    def constrained(self, messages, schema):
+        import outlines
+        from outlines.inputs import Chat
+
+        key = json.dumps(schema)
+        if key not in self.generators:
+            self.generators = {key: outlines.Generator(self.model, outlines.types.JsonSchema(key))}
+        return self.counted(
+            self.generators[key](Chat(messages), temperature=0, max_tokens=MAX_TOKENS)
+        )
+
+
+class Guidance(_Constraining):
+    def open(self):
+        import guidance
+        from guidance.chat import ChatMLTemplate
+
+        super().open()
+        self.model = guidance.models.LlamaCpp(
+            self.llama, echo=False, enable_monitoring=False, chat_template=ChatMLTemplate
+        )
+
+    def write(self, messages, max_tokens):
+        import guidance
+
+        return self.run(messages, guidance.gen("out", temperature=0, max_tokens=max_tokens))
+
+    def constrained(self, messages, schema):
+        import guidance
+
+        rule = guidance.json("out", schema=schema, temperature=0, max_tokens=MAX_TOKENS)
+        return self.run(messages, rule)
+
+    def run(self, messages, rule):
+        import guidance
+
+        state = self.model
+        for message in messages:
+            with getattr(guidance, message["role"])():
+                state += message["content"]
+        with guidance.assistant():
+            state += rule
+        return self.counted(state["out"])
+
+
+CONTENDERS = {
+    "strictcall": Strictcall,
+    "langchain-community": Community,
+    "llama-cpp-python": LlamaCppPython,
+    "llama-server": LlamaServer,
+    "outlines": Outlines,
+    "guidance": Guidance,
+}

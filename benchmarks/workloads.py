@@ -1,0 +1,75 @@
+"""The prompts of the speed benchmark. Every contender gets the same ones."""
+
+import itertools
+
+from pydantic import BaseModel
+
+
+class Order(BaseModel):
+    """An order from a customer's message."""
+
+    customer_name: str
+    product_name: str
+    quantity: int
+    delivery_city: str
+    delivery_day: str
+    is_urgent: bool
+
+
+SYSTEM = (
+    "You read the messages that customers send to a shop, and record each order as JSON with the "
+    "fields customer_name, product_name, quantity, delivery_city, delivery_day and is_urgent."
+)
+_NAMES = ["Ana Silva", "Bo Lind", "Chen Wei", "Dara Novak", "Emil Roth", "Fay Okoro", "Gus Marin"]
+_PRODUCTS = ["kettles", "desk lamps", "toasters", "garden chairs", "bath towels"]
+_CITIES = ["Lisbon", "Oslo", "Vienna", "Dublin", "Turin", "Ghent", "Leeds", "Lyon", "Bern"]
+_DAYS = ["Monday", "Tuesday", "Thursday", "Friday"]
+_FORMS = [
+    "{0} here. Send {4} {1} to {2} by {3}, it is urgent.",
+    "I am {0} and would like {4} {1} in {2} on {3}.",
+    "Order for {0}: {4} {1}, to {2}, {3}. No hurry.",
+]
+
+
+def orders(count, start=0):
+    """Distinct messages, so that only the system prompt can come from a cache."""
+    rows = zip(*map(itertools.cycle, (_FORMS, _NAMES, _PRODUCTS, _CITIES, _DAYS)), strict=True)
+    return [
+        [
+            {"role": "system", "content": SYSTEM},
+            {"role": "user", "content": form.format(*words, number + 2)},
+        ]
+        for number, (form, *words) in itertools.islice(enumerate(rows), start, start + count)
+    ]
+
+
+STORIES = [
+    [{"role": "user", "content": f"Write a long story about {subject}."}]
+    for subject in ("a lighthouse", "a night train", "an old map", "a bakery")
+]
+
+_THINGS = ["order", "invoice", "parcel", "customer", "product"]
+_VERBS = {"find": "Look up", "cancel": "Cancel", "archive": "Archive", "flag": "Flag for review"}
+AGENT_TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": f"{verb}_{thing}",
+            "description": f"{wording} one {thing} by its number.",
+            "parameters": {
+                "type": "object",
+                "properties": {
+                    "number": {"type": "integer", "description": f"The {thing} number."}
+                },
+                "required": ["number"],
+            },
+        },
+    }
+    for thing in _THINGS
+    for verb, wording in _VERBS.items()
+]
+# Each turn names its tool, since that is the one form of calling that every peer has.
+AGENT_TURNS = [
+    (f"Please {verb} {thing} {number}.", f"{verb}_{thing}")
+    for number, (verb, thing) in enumerate(zip(itertools.cycle(_VERBS), _THINGS), 4101)
+]
