@@ -1,10 +1,12 @@
 """Steers the output to a short valid ending before its token budget runs out."""
 
+import codecs
 import string
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from strictcall.engine.steering.base import spell
+from strictcall.grammar.ending import Position
 from strictcall.grammar.matcher import Matcher
 from strictcall.grammar.vocabulary import Vocabulary
 
@@ -23,6 +25,7 @@ _FREE_TEXT = 80
 _FAR = 256
 _STRIDE = 32
 _LONGEST_SEARCH = 4096
+_LONGEST_ENDING = 50_000
 # How often each byte was taken from each state.
 _Tried = Counter[tuple[tuple[int, ...], int]]
 
@@ -37,13 +40,35 @@ def admits(matcher: Matcher, tokens: Iterable[int]) -> Matcher | None:
     return trial
 
 
+class _Place:
+    """A place in the rule. It reads the output only when an ending is wanted."""
+
+    def __init__(self, position: Position, unread: bytes) -> None:
+        self._position = position
+        self._unread = unread
+
+    def after(self, data: bytes) -> "_Place":
+        return _Place(self._position, self._unread + data)
+
+    def ending(self) -> bytes:
+        """Empty if none is known, as in the middle of a character."""
+        text, size = codecs.utf_8_decode(self._unread, "replace", False)
+        self._position, self._unread = self._position.after(text), self._unread[size:]
+        return b"" if self._unread else (self._position.ending() or "").encode()
+
+
 class Closer:
     """Keeps an ending in hand, and writes it when the next tokens would leave no room for one."""
 
     def __init__(
-        self, vocabulary: Vocabulary, markers: Collection[int], hints: Iterable[str], spare: int
+        self,
+        vocabulary: Vocabulary,
+        markers: Collection[int],
+        start: Position,
+        spare: int,
+        written: Sequence[int] = (),
     ) -> None:
-        """It tries to leave `spare` tokens of the budget unused."""
+        """It tries to leave `spare` tokens of the budget unused. The output begins as `written`."""
         self._spare = spare
         self._vocabulary = vocabulary
         self._markers = markers
@@ -52,58 +77,72 @@ class Closer:
         ]
         self._closers = {token for token in self._bytes if vocabulary.pieces[token] in _CLOSERS}
         self._escape = vocabulary.byte_tokens.get(ord("\\"))
-        # Texts that may end free text, which no search byte by byte would find.
-        self._hints = [vocabulary.encode_exactly(hint.encode(), markers) for hint in hints]
+        self._place = _Place(start, spell(vocabulary, written))
         self._ending: list[int] | None = None
         self._next_look: int | None = None
 
     def intervene(self, matcher: Matcher, tokens: Sequence[int], room: int) -> list[int] | None:
-        """The ending to write instead of `tokens`, or None if they may be taken."""
-        if self._next_look is not None and room > self._next_look:
+        """The ending to write instead of `tokens`, or None if they are to be taken."""
+        before = self._place
+        looking = self._next_look is None or room <= self._next_look
+        if looking and self._ending is None:
+            self._ending = self._search(matcher, before)
+        self._place = before.after(spell(self._vocabulary, tokens))
+        if not looking:
             self._ending = None
             return None
-        ending = self._search(matcher) if self._ending is None else self._ending
-        after = matcher.copy()
+        ending, after = self._ending, matcher.copy()
         after.advance(tokens)
         left = room - len(tokens)
         usable = left - self._spare
-        following = ending
-        if following is None or len(following) > usable or not _ends(after, following):
-            following = self._search(after)
+        following = self._search(after, self._place)
         if following is not None and len(following) <= usable:
             self._next_look = left - max(0, min(_STRIDE, usable - 2 * len(following) - _FAR))
-        elif ending is None or len(ending) > room:
+        elif ending is not None and len(ending) <= room:
+            if following is not None or usable < 2 * len(ending) + _FAR:
+                return ending
+        else:
             self._next_look = left - _STRIDE // 4
-        elif following is not None or usable < 2 * len(ending) + _FAR:
-            return ending
         self._ending = following
         return None
 
-    def _search(self, start: Matcher) -> list[int] | None:
+    def _search(self, start: Matcher, place: _Place) -> list[int] | None:
+        """Follows the rule's shortest ending, and feels its way where the matcher knows better."""
         matcher = start.copy()
         path: list[int] = []
         tried: _Tried = Counter()
-        idle = 0
-        before: tuple[int, ...] = ()
         while not matcher.complete():
-            step = matcher.forced()
-            if not step:
-                choices = self._choices(matcher)
-                # Where only length counts, looking for a way out at every byte would be slow.
-                if idle.bit_count() <= 1 or choices != before:
-                    step = self._way_out(matcher, choices, tried)
-                idle, before = 0 if step else idle + 1, choices
-                step = step or self._filler(matcher, choices)
+            if len(text := place.ending()) > _LONGEST_ENDING:
+                return None
+            if not (step := self._follow(matcher, text)):
+                step = matcher.forced() or self._guess(matcher, tried)
                 if not step or len(path) > _LONGEST_SEARCH:
                     return None
-                if step[0] in self._closers:
-                    tried.clear()
-                else:
-                    tried[choices, step[0]] += 1
-            matcher.advance(step)
+                matcher.advance(step)
+            place = place.after(spell(self._vocabulary, step))
             path += step
         shorter = self._vocabulary.encode_exactly(spell(self._vocabulary, path), self._markers)
         return shorter if len(shorter) < len(path) and _ends(start, shorter) else path
+
+    def _follow(self, matcher: Matcher, text: bytes) -> list[int]:
+        """Advances through as much of `text` as is allowed."""
+        tokens = self._vocabulary.encode_exactly(text, self._markers) if text else []
+        for count, token in enumerate(tokens):
+            if not matcher.allows(token):
+                first = self._vocabulary.pieces[token][:1]
+                rest = self._follow(matcher, first) if first != text and not count else []
+                return tokens[:count] or rest
+            matcher.advance([token])
+        return tokens
+
+    def _guess(self, matcher: Matcher, tried: _Tried) -> list[int]:
+        choices = self._choices(matcher)
+        step = self._way_out(matcher, choices, tried) or self._filler(matcher, choices)
+        if step and step[0] in self._closers:
+            tried.clear()
+        elif step:
+            tried[choices, step[0]] += 1
+        return step
 
     def _choices(self, matcher: Matcher) -> tuple[int, ...]:
         """The allowed bytes. They stand in for the matcher's state, which cannot be read."""
@@ -118,8 +157,8 @@ class Closer:
             for token in ranked
             if token != self._escape and (not free or token in self._closers)
         ]
-        for step in [*steps, *self._hints]:
-            after = admits(matcher, step) if step and matcher.allows(step[0]) else None
+        for step in steps:
+            after = admits(matcher, step)
             if after and (after.complete() or self._choices(after) != choices):
                 return step
         return []

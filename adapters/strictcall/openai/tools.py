@@ -41,6 +41,10 @@ def parse_tool(tool: Any) -> Tool:
         return make_tool(function["title"], None, function, ordered=True)
     schemas = (function.get(key) for key in ("parameters", "input_schema", "inputSchema"))
     schema = next((schema for schema in schemas if schema not in (None, {})), _NO_ARGUMENTS)
+    if isinstance(schema, str | list | int | float):
+        raise SchemaError(
+            f"Tool {function.get('name')!r:.80}: the parameters must be a JSON Schema object."
+        )
     return make_tool(function.get("name"), function.get("description"), schema)
 
 

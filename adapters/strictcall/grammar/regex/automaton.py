@@ -89,7 +89,7 @@ def determinise(rules: Sequence[Rule], excluded: Sequence[Rule] = ()) -> Automat
     automaton, work = Automaton([], []), 0
     for subset in subsets:
         moves: dict[int, Ranges] = {}
-        for targets, ranges in _partition([it for at in subset for it in machine.moves[at]]):
+        for targets, ranges in partition([it for at in subset for it in machine.moves[at]]):
             if all(any(start <= it <= end for it in targets) for start, end in needed):
                 following = machine.closure(set(targets))
                 work += len(following)
@@ -106,7 +106,7 @@ def determinise(rules: Sequence[Rule], excluded: Sequence[Rule] = ()) -> Automat
     return automaton
 
 
-def _partition(
+def partition(
     moves: list[tuple[Ranges, int]],
 ) -> list[tuple[frozenset[int], list[tuple[int, int]]]]:
     """Groups characters by the states that they lead to."""

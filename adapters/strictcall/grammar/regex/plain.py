@@ -3,6 +3,7 @@
 import functools
 from typing import assert_never
 
+from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.automaton import determinise, to_rule
 from strictcall.grammar.regex.chars import ANY_CHAR, ANY_TEXT
 from strictcall.grammar.regex.parse import parse_whole
@@ -49,33 +50,41 @@ def plain(start: Rule) -> Rule:
         match rule:
             case Text() | Chars():
                 return rule
-            case Lexeme() | Ref():
-                return convert(rule.rule)
+            case Lexeme() | Ref() | Pattern() | Through() | Lark():
+                return convert(unfold(rule))
             case Concat():
                 return Concat(tuple([convert(part) for part in rule.parts]))
             case Either():
                 return Either(tuple([convert(option) for option in rule.options]))
             case Repeat():
                 return Repeat(convert(rule.rule), rule.least, rule.most)
-            case Pattern() if rule.without:
-                banned = concat(ANY_TEXT, either(*rule.without), ANY_TEXT)
-                return to_rule(determinise([_parsed(rule.regex)], [banned]))
-            case Pattern():
-                return _parsed(rule.regex)
-            case Through():
-                whole = concat(convert(Pattern(rule.regex, rule.without)), rule.marker)
-                return to_rule(determinise([whole], [concat(whole, Repeat(ANY_CHAR, 1))]))
             case Intersection():
                 rules, excluded = ([*map(convert, it)] for it in (rule.rules, rule.excluded))
                 return to_rule(determinise(rules, excluded))
             case Shuffle():
                 loose = sum(map(len, rule.chains)) - max(map(len, rule.chains))
                 return convert(_orders(rule) if loose <= MAX_PERMUTED else rule.in_order)
-            case Lark():
-                raise NotRegularError("it is a context-free grammar")
         assert_never(rule)
 
     return convert(start)
+
+
+def unfold(rule: Rule) -> Rule:
+    """Says a rule that is not made of parts in terms of others."""
+    match rule:
+        case Text():
+            return Concat(tuple(Chars(chars.of(char)) for char in rule.text))
+        case Lexeme() | Ref():
+            return rule.rule
+        case Pattern() if rule.without:
+            banned = concat(ANY_TEXT, either(*rule.without), ANY_TEXT)
+            return Intersection((_parsed(rule.regex),), (banned,))
+        case Pattern():
+            return _parsed(rule.regex)
+        case Through():
+            whole = concat(Pattern(rule.regex, rule.without), rule.marker)
+            return Intersection((whole,), (concat(whole, Repeat(ANY_CHAR, 1)),))
+    raise NotRegularError("it is a context-free grammar")
 
 
 def _parsed(regex: str) -> Rule:

@@ -53,7 +53,7 @@ def _from_type(kind: Any, closed: bool) -> Schema:
     if isinstance(kind, type) and hasattr(kind, "__post_root_validators__"):
         model: Any = kind
         schema, convert, hooks = model.schema(), model.parse_raw, LegacyHooks(model)
-    elif isinstance(kind, str) or kind is None:
+    elif isinstance(kind, str | list | int | float | None):
         raise TypeError("a schema is a dict, a type or a function")
     else:
         adapter = pydantic.TypeAdapter(
