@@ -12,7 +12,12 @@ from strictcall.starter import cache_folder
 
 VERSION = "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-VOCABULARIES = ("gemma-4", "llama-bpe", "llama-spm", "phi-3", "qwen2", "qwen35")
+ON_REAL_VOCABULARIES = {
+    "Qwen-Qwen2.5-7B-Instruct": "qwen2",
+    "Qwen3.5-4B": "qwen35",
+    "meta-llama-Llama-3.1-8B-Instruct": "llama-bpe",
+    "google-gemma-4-31B-it": "gemma-4",
+}
 NOT_CHAT = (
     "MiniMaxAI-MiniMax-Music3-tts",
     "Qwen3-ASR",
@@ -71,7 +76,7 @@ def _download(work):
 
 def _unpack(archive, target):
     target.mkdir()
-    wanted = {f"ggml-vocab-{name}.gguf" for name in VOCABULARIES}
+    wanted = {f"ggml-vocab-{name}.gguf" for name in ON_REAL_VOCABULARIES.values()}
     with tarfile.open(archive) as tar:
         for member in tar:
             directory, _, name = member.name.rpartition("/")

@@ -85,6 +85,8 @@ _SPECIAL = re.compile(
 def load(folder, source, *, tokens=True, **arguments):
     """A tiny model with this template, whose markers are tokens or else ordinary text."""
     found = set(_SPECIAL.findall(source)) - {"<|im_start|>", "<|im_end|>"} if tokens else ()
+    # With this token too, llama.cpp knows that Solar's <|end|> does not end generation.
+    found = {*found, "<|flush|>"} if "<|calls|>" in found else found
     path = write_tiny_model(folder / f"{tokens}.gguf", template=source, control=sorted(found))
     return strictcall.Model(path, **arguments)
 
@@ -114,8 +116,11 @@ class Writer:
             for replies in ([], [Message("assistant", content, tuple(made), reasoning=reasoning)])
         )
         text = whole.removeprefix(prompt)
-        if not whole.startswith(prompt) or variables.get("enable_thinking") is False:
-            text = infer_framing(probe).reply(whole)
+        framing = infer_framing(probe)
+        # With thinking off, a block that the template leaves open has been closed in the prompt.
+        closed = variables.get("enable_thinking") is False and framing.reasoning
+        if not whole.startswith(prompt) or (closed and framing.reasoning[1] in text):
+            text = framing.reply(whole)
         return re.split("|".join(map(re.escape, self._ends)), text)[0]
 
 

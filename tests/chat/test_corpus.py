@@ -14,6 +14,13 @@ from tests.chat.replies import CASES, INVALID, TOOLS, Reply, Writer, load, spell
 
 # It ends the turn after the second call, even if a third follows.
 TWO_CALLS_ONLY = "deepseek-ai-DeepSeek-R1-Distill-Llama-8B"
+MESSAGE_SERIES = [
+    "muse-spark",
+    "openai-gpt-oss-120b",
+    "thinkingmachines-Inkling",
+    "thinkingmachines-Inkling-2-Small",
+    "upstage-Solar-Open-100B",
+]
 CALLING = pytest.mark.parametrize("name", corpus.calling_templates(), scope="module")
 CHAT = pytest.mark.parametrize("name", corpus.chat_templates(), scope="module")
 
@@ -65,7 +72,8 @@ def test_text_and_reasoning_come_back_without_markup(name, model, writer):
     off = {"enable_thinking": False, "thinking": False}
     assert reply.read(writer.reply(content=said, **off).rstrip("\n")) == ("", said, [])
     if dialect.interlude is not None:
-        text = dialect.answer_open + said + dialect.interlude
+        begun = spell(model, reply.script.prompt).endswith(dialect.answer_open)
+        text = ("" if begun else dialect.answer_open) + said + dialect.interlude
         assert reply.read(text + dialect.write_calls(_calls(calls))) == ("", said, calls)
     if dialect.reasoning:
         reply = Reply(model, tools=TOOLS, enable_thinking=True)
@@ -195,3 +203,10 @@ def test_users_text_holds_no_control_token(name, model):
         return [token for token in tokens if token in vocabulary.control]
 
     assert controls(forged) == controls("")
+
+
+@pytest.mark.parametrize("name", MESSAGE_SERIES, scope="module")
+def test_reasoning_is_allowed_where_its_closer_also_starts_a_message(name, model, writer):
+    text = writer.reply(content="Yes.", reasoning="Hm.")
+    assert Reply(model).read(text) == ("Hm.", "Yes.", [])
+    assert Reply(model, enable_thinking=False).allowed(text) is None

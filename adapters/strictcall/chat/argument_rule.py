@@ -1,9 +1,10 @@
 """The grammar of one call's arguments, in a dialect's notation."""
 
 import dataclasses
+import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from strictcall.chat.dialect import Dialect, Notation, Tags
 from strictcall.chat.layout import literal_start
@@ -89,17 +90,20 @@ class _TagWriter(_NotationWriter):
         tags = self._tags
         if not (shape.members or shape.extras):
             return concat(tags.empty)
-        members = self._tagged(shape, any_order)
+        members = self._tagged(shape, functools.partial(self._tag, outermost=True), any_order)
         if any(member.required for member in shape.members):
             return concat(tags.start, members, tags.end)
         return concat(optional(concat(tags.start)), members, either(tags.end, tags.empty))
 
-    def _tagged(self, shape: Object, any_order: bool = False) -> Rule:
+    def _tagged(self, shape: Object, tag: Callable[[String, Value], Rule], any_order: bool) -> Rule:
         separator, sorts = self._tags.separator, self._sorts(shape)
-        return either(*(self.members(shape, separator, any_order, self._tag, it) for it in sorts))
+        return either(*(self.members(shape, separator, any_order, tag, it) for it in sorts))
 
-    def _tag(self, key: String, value: Value) -> Rule:
+    def _tag(self, key: String, value: Value, *, outermost: bool = False) -> Rule:
         tags = self._tags
+        end, repeats_key, after_key = tags.close.partition("{key}")
+        if outermost and key.choices and len(key.choices) == 1:
+            end, repeats_key = tags.closing(key.choices[0]), ""
         by_opening: dict[str, list[Shape]] = {}
         for shape in value.shapes:
             kinds = (shape.type, "integer") if shape.type == "number" else (shape.type,)
@@ -108,17 +112,16 @@ class _TagWriter(_NotationWriter):
         options = []
         for opening, shapes in by_opening.items():
             before, _, after = opening.partition("{key}")
-            bodies = (self._body(shape) for shape in shapes)
+            bodies = (self._body(shape, end) for shape in shapes)
             options.append(concat(before, self._bare_key(key, after), either(*bodies)))
-        _, repeats_key, after_key = tags.close.partition("{key}")
         return concat(either(*options), self._bare_key(key, after_key) if repeats_key else "")
 
-    def _body(self, shape: Shape) -> Rule:
-        return self.later(("body", shape), lambda: either(*self._spellings(shape)))
+    def _body(self, shape: Shape, end: str) -> Rule:
+        return self.later((shape, end), lambda: either(*self._spellings(shape, end)))
 
-    def _spellings(self, shape: Shape) -> Iterator[Rule]:
-        """Each way to write a value, with the `value_end` after it."""
-        tags, end = self._tags, self._tags.value_end
+    def _spellings(self, shape: Shape, end: str) -> Iterator[Rule]:
+        """Each way to write a value, with `end` after it."""
+        tags = self._tags
         if isinstance(shape, String) and not tags.quoted:
             inner_tag = (tags.open.partition("{key}")[0],) if tags.item else ()
             yield self.raw(shape, end, inner_tag + (tags.wrapper or ())[:1])
@@ -131,7 +134,7 @@ class _TagWriter(_NotationWriter):
             # One lexeme, so that it runs beside a string that starts alike.
             yield Lexeme(concat(self.shape(shape), end))
         elif isinstance(shape, Object) and tags.item:
-            yield concat(self._tagged(shape), end)
+            yield concat(self._tagged(shape, self._tag, False), end)
         elif isinstance(shape, Array) and tags.item:
             key = String((tags.item,))
             yield concat(self.items(shape, tags.separator, lambda it: self._tag(key, it)), end)

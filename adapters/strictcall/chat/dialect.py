@@ -165,6 +165,13 @@ class Dialect:
             for key, value in members
         )
 
+    def inside_answer(self) -> "Dialect":
+        """This dialect as it goes on once `answer_open` has been written."""
+        if self.interlude is None:
+            return dataclasses.replace(self, answer_open="")
+        opening = self.interlude + self.section_open
+        return dataclasses.replace(self, answer_open="", interlude="", section_open=opening)
+
     def exits(self) -> tuple[str, ...]:
         """The texts that end reasoning or an unquoted string."""
         exits = [*(self.reasoning or ())[1:], self.notation.quote if self.notation.raw else ""]

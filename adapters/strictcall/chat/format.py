@@ -94,51 +94,46 @@ class ChatFormat:
 
     def script(self, request: Request, *, answering: bool = False) -> Script:
         """With `answering`, the prompt runs up to the answer's first word, past any reasoning."""
-        output = request.output
         if isinstance(request.prompt, str):
-            rule = output.rule if output else None
-            return Script(self.prompt(request), rule, output.key if output else None, TextParser)
+            return _plain_script(self.prompt(request), request)
+        wanted = False if answering else thinking.wanted(request.options)
         speaker = self._speaker(request.prompt, request)
-        text, state = self._render(speaker, request.prompt, request, answering)
-        layout = self._layout(speaker, request, state)
-        if answering and not request.tools:
-            text += layout.dialect.answer_open
-            layout = dataclasses.replace(
-                layout, dialect=dataclasses.replace(layout.dialect, answer_open="")
-            )
+        text, state = self._render(speaker, request.prompt, request, wanted)
+        dialect = speaker.dialect
+        if answering and not text.endswith(dialect.answer_open):
+            text += " " * (text[-1:] + dialect.answer_open[:1]).isalnum() + dialect.answer_open
+        if dialect.answer_open and text.endswith(dialect.answer_open):
+            dialect = dialect.inside_answer()
+        layout = self._layout(dialect, speaker.banned, request, state)
         prompt = self._with_bos(speaker.shield.encode(text))
-        dialect, budget = layout.dialect, request.options.reasoning_budget
-        if not (request.tools or dialect.reasoning or speaker.dialect.answer_open):
-            rule = output.rule if output else None
-            return Script(prompt, rule, output.key if output else None, TextParser)
-        needs_rule = (
-            request.tools
-            or output
-            or speaker.dialect.answer_open
-            or (budget is not None and state != "off")
-            or thinking.wanted(request.options) is False
-        )
-        if not needs_rule:
-            # Nothing stops the model at this marker, so the parser must not stop there either.
-            dialect = dataclasses.replace(dialect, answer_close="")
-            layout = dataclasses.replace(layout, dialect=dialect)
+        framed = bool(request.tools or speaker.dialect.answer_open)
+        if not (framed or layout.dialect.reasoning):
+            return _plain_script(prompt, request)
+        budget = None if state == "off" else request.options.reasoning_budget
+        if not (framed or request.output or budget is not None or wanted is False):
+            # With no rule, only the reasoning has to be told apart, whatever the prompt has closed.
+            dialect = dataclasses.replace(layout.dialect, answer_close="")
+            layout = Layout(dialect, "open" if state == "open" else "optional")
+            return Script(
+                prompt, None, None, lambda: ReplyParser(layout), speaker.reasoning_markers
+            )
 
         def steer(matcher: Matcher) -> Matcher:
             if speaker.markers:
                 matcher = WholeMarkers(matcher, self._vocabulary, speaker.markers)
-            if budget is None or state == "off":
+            if budget is None:
                 return matcher
             return ReasoningBudget(matcher, self._vocabulary, speaker.markers, layout, budget)
 
         return Script(
             prompt,
-            rule=functools.partial(reply_rule, layout) if needs_rule else None,
+            rule=lambda: reply_rule(layout),
             rule_key=layout.key,
-            new_parser=functools.partial(ReplyParser, layout),
+            new_parser=lambda: ReplyParser(layout),
             markers=speaker.markers,
             ends_on_repeat=True,
             steer=steer,
-            exits=dialect.exits(),
+            exits=layout.dialect.exits(),
         )
 
     def prompt(self, request: Request) -> list[int]:
@@ -147,7 +142,7 @@ class ChatFormat:
             # A raw prompt is the user's own template, so its control spellings count.
             return self._with_bos(self._vocabulary.encode([request.prompt]))
         speaker = self._speaker(request.prompt, request)
-        text, _ = self._render(speaker, request.prompt, request, False)
+        text, _ = self._render(speaker, request.prompt, request, thinking.wanted(request.options))
         return self._with_bos(speaker.shield.encode(text))
 
     def _speaker(self, messages: tuple[Message, ...], request: Request) -> Speaker:
@@ -158,7 +153,7 @@ class ChatFormat:
         return speaker
 
     def _render(
-        self, speaker: Speaker, messages: tuple[Message, ...], request: Request, answering: bool
+        self, speaker: Speaker, messages: tuple[Message, ...], request: Request, wanted: bool | None
     ) -> tuple[str, Thinking]:
         dialect, profile = speaker.dialect, speaker.profile
         turns = [history.with_reasoning_apart(turn, dialect.reasoning) for turn in messages]
@@ -168,13 +163,17 @@ class ChatFormat:
             lead = "Give the final answer in JSON:" if request.tools and dialect.native else None
             lines = [lead or "Answer in JSON:", schema.get("description"), describe_fields(schema)]
             turns = history.with_system_note(turns, "\n".join(filter(None, lines)))
-        wanted = False if answering else thinking.wanted(request.options)
         variables = thinking.template_variables(request.options, profile, wanted)
         text = speaker.prompter.render(turns, request.tools if dialect.native else (), variables)
-        return thinking.settle(text, dialect.reasoning, wanted, profile.switches_thinking)
+        return thinking.settle(text, dialect, wanted, profile.switches_thinking)
 
-    def _layout(self, speaker: Speaker, request: Request, state: Thinking) -> Layout:
-        dialect, may_answer, banned = speaker.dialect, not request.must_call, speaker.banned
+    def _layout(
+        self, dialect: Dialect, banned: tuple[str, ...], request: Request, state: Thinking
+    ) -> Layout:
+        may_answer = not request.must_call
+        if dialect.interlude is not None or not dialect.native:
+            # A call is no part of an answer, even where no tool may be called.
+            banned += Layout(dialect, tools=request.tools).triggers(dialect.interlude or "")
         if request.tools and not dialect.native:
             opener = self._generic.text_opener(request)
             may_answer = opener is not None
@@ -184,10 +183,6 @@ class ChatFormat:
                 trailer=dialect.answer_close,
                 answer_open=dialect.answer_open + opener if opener else "",
             )
-        if request.tools:
-            # A call is no part of an answer, even where no tool may be called.
-            bare = dialect if dialect.native else GENERIC
-            banned += Layout(bare, tools=request.tools).triggers() if not bare.answer_open else ()
         tools, single = request.callable_tools, request.single_call
         return Layout(dialect, state, tools, single, may_answer, request.output, banned)
 
@@ -196,3 +191,10 @@ class ChatFormat:
         if self._vocabulary.adds_bos and bos is not None and bos not in tokens[:2]:
             return [bos, *tokens]
         return tokens[1:] if tokens[:2] == [bos, bos] else tokens
+
+
+def _plain_script(prompt: list[int], request: Request) -> Script:
+    output = request.output
+    return Script(
+        prompt, output.rule if output else None, output.key if output else None, TextParser
+    )

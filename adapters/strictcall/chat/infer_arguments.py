@@ -32,10 +32,10 @@ def infer_arguments(render: Render) -> tuple[Tags | None, Notation, str]:
     backwards = render({OTHER_KEY: OTHER_VALUE, KEY: VALUE})
     sorted_keys = backwards.find(KEY) < backwards.find(OTHER_KEY)
     two = render({KEY: VALUE, OTHER_KEY: OTHER_VALUE})
-    if found := re.search(rf'\{{\s*"{KEY}"(\s*:\s*)"{VALUE}"\s*\}}', one):
-        comma = split(two, f'{VALUE}"', f'"{OTHER_KEY}')[1]
+    if found := re.search(rf"""\{{\s*(["']){KEY}\1(\s*:\s*)\1{VALUE}\1\s*\}}""", one):
+        comma = split(two, VALUE + found[1], found[1] + OTHER_KEY)[1]
         indented = "\n" in comma
-        notation = Notation(", " if indented else comma, found[1], '"', indented, sorted_keys)
+        notation = Notation(", " if indented else comma, found[2], found[1], indented, sorted_keys)
         return None, notation, found[0]
     tags = _with_types(_string_tags(one, two, render({})), render)
     nested = render({KEY: {OTHER_KEY: [VALUE, OTHER_VALUE]}})

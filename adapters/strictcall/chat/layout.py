@@ -46,8 +46,7 @@ class Layout:
         """What may follow the answer. An object or a list shows its own end."""
         schema = self.output.json_schema if self.output else None
         closed = schema is not None and schema.get("type") in ("object", "array")
-        needless = self.output and (closed or not self.dialect.answer_open)
-        return "" if needless else self.dialect.answer_close
+        return "" if closed else self.dialect.answer_close
 
     @cached_property
     def calls_follow_text(self) -> bool:
@@ -83,8 +82,14 @@ class Layout:
             if is_distinctive(opening):
                 found.append(trigger(literal_start(opening)))
             else:
-                found += [literal_start(fill(opening, name=tool.name)) for tool in self.tools]
+                found += [self.named_trigger(opening, tool.name) for tool in self.tools]
         return tuple(dict.fromkeys(found))
+
+    def named_trigger(self, opening: str, name: str) -> str:
+        """For an opening that looks like prose or JSON: a tool's name and what ends it commit."""
+        head = literal_start(fill(opening, name=name))
+        # An answer in a schema may begin alike for longer.
+        return head if self.output else head[: len(literal_start(opening) + name) + 1]
 
 
 def literal_start(spelling: str) -> str:

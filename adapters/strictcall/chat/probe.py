@@ -80,14 +80,22 @@ class Probe:
             any_order=self.render(said, _USER, _USER).count(ASKED) >= 2,
         )
 
+    def _learn_arguments(self, call: Message) -> None:
+        for null_content in (False, True):
+            self._set(null_content=null_content, string_arguments=True)
+            from_text = self.after_question(call)
+            self._set(string_arguments=False)
+            from_dict = self.after_question(call)
+            # A template that prints the arguments as they come expects JSON text.
+            printed = str({KEY: VALUE}) in from_dict and json.dumps({KEY: VALUE}) in from_text
+            if VALUE in from_dict + from_text:
+                self._set(string_arguments=printed or VALUE not in from_dict)
+                return
+        self._set(null_content=False, shows_calls=False)
+
     def _learn_tools(self) -> None:
         call = calling({KEY: VALUE})
-        for string, null in ((False, False), (True, False), (False, True), (True, True)):
-            self._set(string_arguments=string, null_content=null)
-            if VALUE in self.after_question(call):
-                break
-        else:
-            self._set(string_arguments=False, null_content=False, shows_calls=False)
+        self._learn_arguments(call)
         defined = {
             "properties": {KEY: {"$ref": "#/$defs/a"}},
             "$defs": {"a": {"type": "object", "properties": {_DEFINED: {"type": "string"}}}},

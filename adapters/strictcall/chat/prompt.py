@@ -1,6 +1,7 @@
 """Renders a conversation with one template, and tokenises it."""
 
 import dataclasses
+import json
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -75,5 +76,6 @@ class Prompter:
         return self._shield.render(render)
 
     def _written(self, calls: Sequence[ToolCall], protect: Protect) -> str:
-        shielded = [ToolCall(*protect([call.id, call.name, call.arguments])) for call in calls]
+        fields = (protect([call.id, call.name, json.loads(call.arguments)]) for call in calls)
+        shielded = [ToolCall(label, name, json.dumps(value)) for label, name, value in fields]
         return self._dialect.write_calls(shielded)

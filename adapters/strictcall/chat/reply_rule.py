@@ -4,6 +4,7 @@ llguidance's lexer never backs up, so wherever free text is possible, each marke
 text is read by a lazy `Through`, which fires as soon as its marker is whole.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,17 @@ from strictcall.chat.argument_rule import arguments_rule, optional
 from strictcall.chat.dialect import MAX_CALLS
 from strictcall.chat.layout import Layout, is_distinctive, literal_start
 from strictcall.chat.markup import MARKER, SLOT, SLOT_CHARACTERS, fill, trigger
-from strictcall.grammar.rules import EMPTY, Pattern, Repeat, Rule, Through, concat, either
+from strictcall.grammar.rules import (
+    EMPTY,
+    Lexeme,
+    Pattern,
+    Repeat,
+    Rule,
+    Text,
+    Through,
+    concat,
+    either,
+)
 
 _ANY = "(?s:.*)"
 _PADDING = r"[ \n]{0,4}"
@@ -92,7 +103,7 @@ class _ReplyRule:
         beside_text = layout.may_answer and not self._dialect.answer_open
         lazy = [it for it in branches if beside_text and (MARKER.match(it[0]) or not layout.output)]
         options = list(_after(lazy, padding))
-        if spelled := [concat(*branch) for branch in branches if branch not in lazy]:
+        if spelled := [concat(_as_in_json(it[0]), it[1]) for it in branches if it not in lazy]:
             gap = optional(Pattern(r"[ \n]{1,4}")) if padding else EMPTY
             options.append(concat(gap, either(*spelled)))
         return either(*options)
@@ -106,7 +117,7 @@ class _ReplyRule:
                 )
                 continue
             for name, body in self._bodies.items():
-                start = literal_start(head := fill(opening, name=name))
+                head, start = fill(opening, name=name), self._layout.named_trigger(opening, name)
                 yield _Branch(
                     start, concat(_spelled(head[len(start) :]), body, self._after_first_call)
                 )
@@ -146,6 +157,12 @@ def _after(branches: Iterable[_Branch], regex: str, banned: tuple[str, ...] = ()
         rests.setdefault(start, []).append(rest)
     for start, options in rests.items():
         yield concat(Through(start, regex, banned), either(*options))
+
+
+def _as_in_json(text: str) -> Rule:
+    """Quoted parts are single lexemes, so that they run beside those of a JSON answer."""
+    parts = re.split(r'("[^"]*")', text)
+    return concat(*(Lexeme(Text(it)) if index % 2 else it for index, it in enumerate(parts)))
 
 
 def _spelled(text: str) -> Rule:

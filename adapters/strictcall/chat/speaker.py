@@ -24,6 +24,9 @@ class Speaker:
         texts = [*dialect.markup(), dialect.write_calls([EXAMPLE_CALL] * 2)]
         spelled = {found[1] for text in texts for found in vocabulary.find_special(text)} - ends
         self.markers = frozenset(vocabulary.special[text] for text in spelled)
+        self.reasoning_markers = frozenset(
+            vocabulary.special[text] for text in spelled if text in "".join(dialect.reasoning or ())
+        )
         closers = MARKER.findall(dialect.call_close + dialect.section_close)[-1:]
         # What an answer may not hold, beside the start of a call.
         self.banned = (*sorted(spelled), *closers, *map(trigger, dialect.reasoning or ()))

@@ -8,6 +8,7 @@ from strictcall.chat.scanner import Reading, Scanner, Sink
 from strictcall.chat.value_reader import escaped, read_quoted, read_raw, read_value
 from strictcall.errors import GenerationError
 from strictcall.grammar.schema import Schema
+from strictcall.grammar.schema.shapes import Object
 
 Path = tuple[str | int, ...]
 
@@ -33,6 +34,8 @@ class TagReader:
             before, _, after = tags.opening("{key}", kind).partition("{key}")
             self._openings.setdefault((before, after), set()).add(kind)
         self._followers = ""
+        objects = (shape for shape in schema.root.shapes if isinstance(shape, Object))
+        self._declared = {member.name for shape in objects for member in shape.members}
 
     def read(self, closer: str) -> Reading[None]:
         """Reads up to `closer`, which follows the arguments."""
@@ -75,27 +78,30 @@ class TagReader:
     def _value(self, path: Path, kinds: set[str]) -> Reading[None]:
         scanner, tags, sink = self._scanner, self._tags, self._sink
         types = self._schema.types_at(path) & (kinds | {"number"} if "integer" in kinds else kinds)
+        end, _, after_key = tags.close.partition("{key}")
+        if len(path) == 1 and path[0] in self._declared:
+            end, after_key = tags.closing(str(path[0])), ""
         if tags.quoted and not self._notation.raw and (yield from scanner.next_char()) in "\"'":
             yield from read_quoted(scanner, sink, self._followers)
-            yield from scanner.expect(tags.value_end)
-        elif tags.item and (yield from scanner.accept(tags.value_end)):
+            yield from scanner.expect(end)
+        elif tags.item and (yield from scanner.accept(end)):
             sink(next((text for kind, text in _EMPTY.items() if kind in types), "null"))
         elif tags.item and (yield from scanner.peek(before for before, _ in self._openings)):
             yield from self._container(path, types)
-            yield from scanner.expect(tags.value_end)
+            yield from scanner.expect(end)
         elif tags.quoted or "string" not in types:
             yield from read_value(scanner, self._notation, sink)
-            yield from scanner.expect(tags.value_end)
+            yield from scanner.expect(end)
         elif tags.wrapper and (yield from scanner.accept(tags.wrapper[0])):
-            yield from read_raw(scanner, tags.wrapper[1] + tags.value_end, sink)
+            yield from read_raw(scanner, tags.wrapper[1] + end, sink)
         elif types == {"string"}:
-            yield from read_raw(scanner, tags.value_end, sink)
+            yield from read_raw(scanner, end, sink)
         else:
             parts: list[str] = []
-            yield from scanner.until((tags.value_end,), parts.append)
-            scanner.skip(len(tags.value_end))
+            yield from scanner.until((end,), parts.append)
+            scanner.skip(len(end))
             sink(self._typed("".join(parts), types))
-        if after_key := tags.close.partition("{key}")[2]:
+        if after_key:
             yield from scanner.until((after_key,), lambda _: None)
             scanner.skip(len(after_key))
 

@@ -146,7 +146,7 @@ _ENVIRONMENT = _Sandbox(
     optimized=False,
     extensions=["jinja2.ext.loopcontrols", "jinja2.ext.do", _Generation],
 )
-_ENVIRONMENT.concat = _join  # type: ignore[method-assign, assignment]
+_ENVIRONMENT.concat = _join  # type: ignore[method-assign]
 _ENVIRONMENT.filters.update(
     tojson=_to_json, from_json=json.loads, fromjson=json.loads, _counted=_counted, _bounded=_bounded
 )

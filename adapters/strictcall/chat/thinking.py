@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from strictcall.chat.dialect import Dialect
 from strictcall.chat.layout import Thinking
 from strictcall.chat.probe import THINKING_SWITCHES
 from strictcall.chat.profile import Profile
@@ -43,21 +44,21 @@ def template_variables(options: Options, profile: Profile, thinking: bool | None
 
 
 def settle(
-    prompt: str, markers: tuple[str, str] | None, thinking: bool | None, switched: bool
+    prompt: str, dialect: Dialect, thinking: bool | None, switched: bool
 ) -> tuple[str, Thinking]:
     """The prompt, with its block opened or closed where the template has not done as asked."""
-    if markers is None:
-        return prompt, "off"
-    opener, closer = markers
     end = prompt.rstrip()
-    if end.endswith(closer):
-        if not thinking:
-            return prompt, "off"
-        return end.removesuffix(closer).rstrip().removesuffix(opener) + opener, "open"
+    if dialect.reasoning is None or (dialect.answer_open and prompt.endswith(dialect.answer_open)):
+        return prompt, "off"
+    opener, closer = dialect.reasoning
+    before = end.removesuffix(closer).rstrip()
+    # Where a reply is a series of messages, the closer is also how any message begins.
+    if end.endswith(closer) and (before.endswith(opener) or not dialect.answer_open):
+        return (before.removesuffix(opener) + opener, "open") if thinking else (prompt, "off")
     if end.endswith(opener):
         return (prompt + closer, "off") if thinking is False else (prompt, "open")
     if thinking is False:
-        return prompt if switched else prompt + opener + closer, "off"
+        return prompt if switched or dialect.answer_open else prompt + opener + closer, "off"
     return prompt, "optional"
 
 

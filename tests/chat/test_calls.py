@@ -1,0 +1,118 @@
+"""Whole requests in models' own syntaxes."""
+
+import os
+
+import pytest
+
+import strictcall
+from tests.chat import corpus
+from tests.chat.replies import QUESTION, TOOLS, Reply, Writer, load, made, message, tool
+from tests.support import shop
+
+QWEN = "Qwen-Qwen2.5-7B-Instruct"
+PING = '<tool_call>\n{"name": "ping", "arguments": {}}\n</tool_call>'
+
+
+@pytest.fixture(params=[True, False], ids=["tokens", "spelled"])
+def model(request, script, tmp_path):
+    return lambda name: load(tmp_path, corpus.template(name), tokens=request.param)
+
+
+def test_text_may_come_before_calls_and_holds_no_markup(model, script):
+    script.say(f"One <tool moment.\n\n{PING}\n")
+    qwen = model(QWEN)
+    reply = message(qwen, tools=TOOLS)
+    assert (reply["content"], made(reply)) == ("One <tool moment.", [("ping", {})])
+    chunks = qwen.create_chat_completion(QUESTION, tools=TOOLS, temperature=0, stream=True)
+    deltas = [chunk["choices"][0]["delta"] for chunk in chunks]
+    assert "".join(delta.get("content") or "" for delta in deltas) == "One <tool moment."
+
+
+def test_once_a_call_is_open_the_grammar_takes_over(model, script):
+    script.say(("<tool_call>Just talk.", PING))
+    assert made(message(model(QWEN), tools=TOOLS)) == [("ping", {})]
+
+
+def test_a_stray_marker_never_reaches_content(model, script):
+    script.say(("Done.</tool_call>", "Done.</tool_call"))
+    assert message(model(QWEN), tools=TOOLS)["content"] == "Done.</tool_call"
+
+
+def test_a_marker_token_is_dropped_from_a_chat_without_tools(script, tmp_path):
+    script.say("a<|tool_call>b")
+    gemma = load(tmp_path, corpus.template("google-gemma-4-31B-it"))
+    assert "<|tool_call>" not in message(gemma)["content"]
+
+
+def test_a_cut_call_is_left_out(model, script):
+    script.say(PING + "\n" + PING.replace("ping", "write").replace("{}", '{"text": "' + "a" * 999))
+    qwen = model(QWEN)
+    [choice] = qwen.create_chat_completion(QUESTION, tools=TOOLS, max_tokens=200)["choices"]
+    assert (choice["finish_reason"], made(choice["message"])) == ("length", [("ping", {})])
+    with pytest.raises(strictcall.TruncatedError):
+        message(qwen, tools=TOOLS, max_tokens=200, on_length="raise")
+
+
+@pytest.mark.parametrize("name", ["Kimi-K3", "thinkingmachines-Inkling", "Cohere2MoE"])
+@pytest.mark.parametrize("thinking", [True, False])
+def test_a_framed_answer_may_be_calls_or_a_typed_value(model, script, name, thinking):
+    speaker = model(name)
+    writer = Writer(speaker, corpus.template(name))
+    switch = {"enable_thinking": thinking, "thinking": thinking}
+    thought = "Hm." if thinking else ""
+    script.say(
+        writer.reply([("ping", {})], reasoning=thought, **switch),
+        writer.reply(content="12", reasoning=thought, **switch),
+    )
+    fields = {"tools": TOOLS, "response_format": int, "enable_thinking": thinking}
+    assert made(message(speaker, **fields)) == [("ping", {})]
+    assert message(speaker, **fields)["content"] == "12"
+
+
+def test_forced_tokens_never_spell_out_half_a_marker(tmp_path):
+    with load(tmp_path, corpus.template("Kimi-K2-Instruct")) as model:
+        reply = Reply(model, tools=TOOLS[-1:], tool_choice="required")
+        vocabulary, matcher = reply.vocabulary, reply.matcher
+        text = Writer(model, corpus.template("Kimi-K2-Instruct")).reply([("ping", {})] * 2)
+        wanted, sampled = vocabulary.encode_exactly(text.encode(), reply.script.markers), 0
+        while wanted:
+            forced = matcher.forced()
+            assert forced == wanted[: len(forced)] and matcher.mask()[wanted[0]]
+            step = forced or wanted[:1]
+            matcher.advance(step)
+            wanted, sampled = wanted[len(step) :], sampled + (not forced)
+        assert matcher.complete() and sampled <= 6
+
+
+@pytest.mark.parametrize("name", [QWEN, "Qwen3-Coder", "MiniMax-M3", "google-gemma-4-31B-it"])
+def test_a_random_model_makes_valid_calls(tmp_path, name):
+    tools = [tool("f", ["a"], a={"type": "string", "maxLength": 9}, b={"enum": [1, None, "x"]})]
+    with load(tmp_path, corpus.template(name)) as model:
+        for seed in range(3):
+            fields = {"temperature": 1, "seed": seed, "enable_thinking": False}
+            [(_, arguments)] = made(message(model, tools=tools, tool_choice="f", **fields))
+            assert len(arguments["a"]) <= 9 and arguments.get("b") in (1, None, "x")
+
+
+@pytest.mark.skipif(
+    "STRICTCALL_TOOL_MODEL" not in os.environ,
+    reason="set STRICTCALL_TOOL_MODEL to the GGUF of a model that was trained to call tools",
+)
+def test_a_trained_model_runs_an_agent_in_its_own_syntax():
+    with strictcall.Model(os.environ["STRICTCALL_TOOL_MODEL"]) as model:
+        assert model.dialect.native
+        history = shop.user("Check the stock of lamps and the hours of the north branch.")
+        results = {"count_stock": "4173", "opening_hours": "9 to 17"}
+        called = set()
+        for _ in range(4):
+            history.append(reply := message(model, history, tools=shop.TOOLS))
+            for call in reply.get("tool_calls", []):
+                called.add(name := call["function"]["name"])
+                history.append(
+                    {"role": "tool", "tool_call_id": call["id"], "content": results[name]}
+                )
+            if not made(reply):
+                break
+        assert called == set(results)
+        assert "4173" in reply["content"].replace(",", "")
+        assert not made(message(model, shop.user("Thanks, that is all."), tools=shop.TOOLS))

@@ -1,0 +1,42 @@
+import json
+
+import pytest
+
+from strictcall.cli import main
+from tests.chat import corpus
+
+
+def test_inspect_shows_the_dialect_of_a_template_file(tiny_path, tmp_path, capsys):
+    file = tmp_path / "mön template.jinja"
+    file.write_bytes(corpus.template("Qwen3.5-4B").replace("\n", "\r\n").encode("utf-8-sig"))
+    assert main(["inspect", tiny_path, "--chat-template", str(file)]) == 0
+    shown = capsys.readouterr().out
+    for text in ("tags", "inferred", "<think> ... </think>", "<parameter=city>\nLisbon\n"):
+        assert text in shown
+
+
+def test_inspect_says_why_the_dialect_is_generic_and_what_is_checked_after(
+    tiny_path, tmp_path, capsys
+):
+    file = tmp_path / "schema.json"
+    file.write_text(json.dumps({"properties": {"tags": {"type": "array", "uniqueItems": True}}}))
+    assert main(["inspect", tiny_path, "--schema", str(file)]) == 0
+    shown = capsys.readouterr().out
+    assert "shows no tool calls" in shown and "uniqueItems at #/properties/tags" in shown
+
+
+@pytest.mark.parametrize(
+    ("option", "content", "error"),
+    [
+        ("--schema", "{", "is not JSON"),
+        ("--schema", "[]", "must hold a JSON object"),
+        ("--schema", None, "cannot be read"),
+        ("--chat-template", "", "is empty"),
+        ("--chat-template", "{% if", "is broken"),
+    ],
+)
+def test_inspect_names_a_bad_file(tiny_path, tmp_path, capsys, option, content, error):
+    if content is not None:
+        (tmp_path / "file").write_text(content)
+    assert main(["inspect", tiny_path, option, str(tmp_path / "file")]) == 1
+    assert error in capsys.readouterr().err
