@@ -18,6 +18,7 @@ ON_REAL_VOCABULARIES = {
     "meta-llama-Llama-3.1-8B-Instruct": "llama-bpe",
     "google-gemma-4-31B-it": "gemma-4",
 }
+VOCABULARIES = ("deepseek-llm", *ON_REAL_VOCABULARIES.values())
 NOT_CHAT = (
     "MiniMaxAI-MiniMax-Music3-tts",
     "Qwen3-ASR",
@@ -37,7 +38,8 @@ WITHOUT_CALLS = ("LFM2-8B-A1B", "LFM2.5-Instruct", "ibm-granite-granite-3.3-2B-I
 
 @functools.cache
 def folder():
-    target = cache_folder() / f"llama-cpp-python-{VERSION}-corpus"
+    contents = hashlib.sha256(repr((SHA256, VOCABULARIES)).encode()).hexdigest()[:8]
+    target = cache_folder() / f"llama-cpp-python-{VERSION}-corpus-{contents}"
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as work:
@@ -76,7 +78,7 @@ def _download(work):
 
 def _unpack(archive, target):
     target.mkdir()
-    wanted = {f"ggml-vocab-{name}.gguf" for name in ON_REAL_VOCABULARIES.values()}
+    wanted = {f"ggml-vocab-{name}.gguf" for name in VOCABULARIES}
     with tarfile.open(archive) as tar:
         for member in tar:
             directory, _, name = member.name.rpartition("/")

@@ -74,7 +74,7 @@ def test_damaged_replies_parse_alike_however_split_or_raise_our_error(name):
 @FAMILIES
 def test_any_text_comes_back_as_it_was_written(name, tmp_path):
     rng = random.Random(1)
-    scraps = [*"ab \n\t\"'\\/<>&{}[]():,=é🫖", "null", "007", "\\n", "</", "\x00"]
+    scraps = [*"ab \n\t\"'\\/<>&{}[]():,=é🫖", "null", "007", "\\n", "</", "\r"]
     with load(tmp_path, corpus.template(name)) as model:
         reply = Reply(model, tools=TOOLS, tool_choice="required")
         for _ in range(25):

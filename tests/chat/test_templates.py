@@ -22,7 +22,7 @@ from tests.support.tiny import CHATML, write_tiny_model
         ("{{ 'a' * 10000000000 }}", "characters"),
         ("{{ 9 ** 99999999 }}", "characters"),
         ("{% for i in range(99999) %}{{ 'a' * 9999 }}{% endfor %}", "characters"),
-        ("{% set x %}{% for i in range(99999) %}{{ 'a' * 9999 }}{% endfor %}{% endset %}", "char"),
+        ("{% set x %}{% for i in range(99999) %}{{ 'a' * 9999 }}{% endfor %}{% endset %}", "steps"),
         (
             "{% set n = namespace(s='a') %}{% for i in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
             "characters",

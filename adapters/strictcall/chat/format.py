@@ -11,6 +11,7 @@ from typing import Literal
 from strictcall.chat import history, thinking
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.generic import GENERIC, GenericFormat
+from strictcall.chat.generic_prompt import with_answer_note
 from strictcall.chat.layout import Layout, Thinking
 from strictcall.chat.parser import Parser, ReplyParser, TextParser
 from strictcall.chat.reply_rule import reply_rule
@@ -162,7 +163,10 @@ class ChatFormat:
         if schema := request.output.json_schema if request.output else None:
             lead = "Give the final answer in JSON:" if request.tools and dialect.native else None
             lines = [lead or "Answer in JSON:", schema.get("description"), describe_fields(schema)]
-            turns = history.with_system_note(turns, "\n".join(filter(None, lines)))
+            with_note = (
+                history.with_system_note if dialect.native or request.tools else with_answer_note
+            )
+            turns = with_note(turns, "\n".join(filter(None, lines)))
         variables = thinking.template_variables(request.options, profile, wanted)
         text = speaker.prompter.render(turns, request.tools if dialect.native else (), variables)
         return thinking.settle(text, dialect, wanted, profile.switches_thinking)

@@ -1,7 +1,6 @@
 """Reads arguments that are written one by one, and writes them as a JSON object."""
 
 import json
-from typing import NoReturn
 
 from strictcall.chat.dialect import Notation, Tags, json_type
 from strictcall.chat.scanner import Reading, Scanner, Sink
@@ -131,13 +130,11 @@ class TagReader:
         scanner, parts = Scanner(text + " "), list[str]()
         try:
             next(read_value(scanner, self._notation, parts.append), None)
-            kind = json_type(json.loads("".join(parts), parse_constant=_no_constant))
+            value = json.loads("".join(parts))
+            json.dumps(value, allow_nan=False)
         except (GenerationError, ValueError, RecursionError):
             return f'"{escaped(text)}"'
+        kind = json_type(value)
         fits = kind in types or (kind == "integer" and "number" in types)
         whole = scanner.rest == " " and text == text.lstrip()
         return "".join(parts) if whole and fits and kind != "string" else f'"{escaped(text)}"'
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")

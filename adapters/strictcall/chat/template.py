@@ -102,6 +102,13 @@ def _counted(_: Context, items: Any) -> Any:
     return items
 
 
+@jinja2.pass_context
+def _written(_: Context, value: Any) -> Any:
+    """Output also costs steps, since a macro or a block gathers it before it is measured."""
+    _spend(len(value) // 16 if isinstance(value, str) else 0)
+    return value
+
+
 def _spend(steps: int) -> None:
     _steps_left.set(left := _steps_left.get() - steps)
     if left < 0:
@@ -144,6 +151,7 @@ _ENVIRONMENT = _Sandbox(
     trim_blocks=True,
     lstrip_blocks=True,
     optimized=False,
+    finalize=_written,
     extensions=["jinja2.ext.loopcontrols", "jinja2.ext.do", _Generation],
 )
 _ENVIRONMENT.concat = _join  # type: ignore[method-assign]
