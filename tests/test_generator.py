@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 
 import strictcall
-from strictcall import Generator, JsonSchema
+from strictcall import Generator, Hole, JsonSchema, Segments
 from tests.support.shop import Order
 
 KETTLES = "Send 12 kettles to Lisbon"
@@ -57,3 +57,13 @@ async def test_threads_and_tasks_each_get_their_own_reply(tiny):
         awaited = await asyncio.gather(*(generator(number).acall("Go") for number in range(48)))
     for values in (threaded, awaited):
         assert [int(value[1:]) for value in values] == list(range(48))
+
+
+def test_checked_after_names_what_the_grammar_leaves_to_validation(tiny):
+    tags = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    schema = JsonSchema({"type": "object", "properties": {"tags": tags}})
+    (check,) = Generator(tiny, schema).checked_after
+    assert (check.keyword, check.path) == ("uniqueItems", "#/properties/tags")
+    (check,) = Generator(tiny, Segments(["A ", Hole("post", schema)])).checked_after
+    assert check.path == "post#/properties/tags"
+    assert Generator(tiny, int).checked_after == Generator(tiny).checked_after == ()

@@ -174,14 +174,12 @@ class RemoteGenerator:
             raise GenerationError(f"The server gave no whole reply: {cause}", reply)
         if self._output is None:
             return reply.text
+        doubt = f"(The server may not enforce this {' and '.join(self._fields)}.)"
         if reply.finish_reason == "length" and not is_whole(self._output, reply.text):
-            raise TruncatedError("The server cut the reply off. Raise max_tokens.", reply)
+            raise TruncatedError(f"The reply was cut off. Raise max_tokens. {doubt}", reply)
         if reply.shortened:
             warn_shortened()
         try:
             return self._output.load(reply.text)
         except InvalidResultError as error:
-            sent = " and ".join(self._fields)
-            raise InvalidResultError(
-                f"{error} (The server may not enforce this {sent}.)", reply
-            ) from error
+            raise InvalidResultError(f"{error} {doubt}", reply) from error

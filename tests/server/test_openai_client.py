@@ -1,5 +1,8 @@
 import json
 import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import openai
@@ -179,3 +182,11 @@ def test_an_error_in_mid_stream_reaches_the_client(tiny):
         with pytest.raises(openai.APIError, match="max_tokens=3"):
             list(chat(client, max_tokens=3, stream=True, extra_body=fields))
         assert chat(client, max_tokens=3, response_format={"type": "json_object"}).choices
+
+
+@pytest.mark.skipif(not (shutil.which("sh") and shutil.which("curl")), reason="needs sh and curl")
+def test_the_curl_recipe(url):
+    recipe = Path(__file__).parents[2] / "cookbook/server_curl.sh"
+    printed = subprocess.run(["sh", recipe, url], check=True, capture_output=True, text=True).stdout
+    for expected in ("get_weather", r"{\"quantity\": 12}", "[DONE]", " Paris", '"embedding"'):
+        assert expected in printed

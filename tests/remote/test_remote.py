@@ -1,0 +1,105 @@
+import json
+
+import httpx
+import openai
+import pytest
+
+import strictcall
+from strictcall import Choice, Generator, Grammar, Hole, JsonSchema, Regex, RemoteModel, Segments
+from tests.support.http import serving
+from tests.support.shop import Order
+
+
+@pytest.fixture
+def url(tiny):
+    with serving(tiny) as url:
+        yield url
+
+
+def answering(content, finish_reason="stop", sent=None):
+    """A server that ignores every constraint."""
+
+    def respond(request):
+        if sent is not None:
+            sent.append(json.loads(request.content))
+        message = {"role": "assistant", "content": content}
+        choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+        return httpx.Response(200, json={"choices": [choice]})
+
+    transport = httpx.Client(transport=httpx.MockTransport(respond))
+    return openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="unused", http_client=transport)
+
+
+@pytest.mark.parametrize("structured_outputs", [False, True])
+@pytest.mark.parametrize("kind", [openai.OpenAI, openai.AsyncOpenAI])
+async def test_every_form_gives_the_value(url, kind, structured_outputs):
+    client = kind(base_url=url, api_key="unused")
+    generate = Generator(RemoteModel(client, structured_outputs=structured_outputs), Choice([712]))
+    assert await generate.acall("Go") == 712
+    assert await generate.abatch(["a", "b"]) == [712, 712]
+    assert "".join([text async for text in generate.astream("Go")]) == "712"
+    if kind is openai.OpenAI:
+        assert generate.batch(["a", "b"]) == [generate("Go"), 712]
+        assert "".join(generate.stream("Go")) == "712"
+    else:
+        with pytest.raises(strictcall.InvalidRequestError, match="needs acall"):
+            generate("Go")
+        await client.close()
+
+
+@pytest.mark.parametrize(
+    "output_type",
+    [
+        Segments(["a ", Hole("a", bool), " b ", Hole("b", Regex("[a-z]{2}"), stop=";"), "!"]),
+        Grammar("%%\na: '/[a-z]{3}/' ;", "yacc"),
+        Regex(r"\p{Greek}"),
+        Regex(r"\w{3}"),
+    ],
+)
+def test_a_remote_result_is_the_local_one(tiny, url, output_type):
+    remote = RemoteModel(openai.OpenAI(base_url=url, api_key="unused"))
+    here, there = (Generator(model, output_type) for model in (tiny, remote))
+    assert there("Go", temperature=0) == here("Go", temperature=0)
+    assert there.allows("".join(here.stream("Go")))
+    assert not there.allows("")
+
+
+def test_a_shortened_result_warns(tiny, url):
+    for model in (tiny, RemoteModel(openai.OpenAI(base_url=url, api_key="unused"))):
+        generate = Generator(model, JsonSchema({"type": "string", "pattern": "^[a-z]+$"}))
+        with pytest.warns(strictcall.ShortenedWarning):
+            value = generate("Go", max_tokens=8, on_length="close", logit_bias={100: 50})
+        assert value.isalpha()
+
+
+def test_other_arguments_pass_through_unchanged():
+    sent = []
+    generate = Generator(RemoteModel(answering("a", sent=sent), "m"), Choice(["a"]))
+    generate("Go", seed=3, mirostat=2, extra_body={"id_slot": 1}, timeout=5)
+    assert sent == [
+        {
+            "model": "m",
+            "messages": [{"role": "user", "content": "Go"}],
+            "grammar": 'root ::= "a"',
+            "seed": 3,
+            "mirostat": 2,
+            "id_slot": 1,
+        }
+    ]
+    with pytest.raises(strictcall.InvalidRequestError, match="does not take grammar"):
+        generate("Go", extra_body={"grammar": ""})
+
+
+@pytest.mark.parametrize(
+    "output_type",
+    [Order, Regex("a+"), Choice(["a"]), Grammar('start: "a"'), Segments([Hole("a", int)])],
+)
+def test_a_server_that_ignores_the_constraint_is_caught(output_type):
+    with pytest.raises(strictcall.InvalidResultError, match="may not enforce") as raised:
+        Generator(RemoteModel(answering("Hello")), output_type)("Go")
+    assert raised.value.partial.text == "Hello"
+
+
+def test_a_reply_that_was_withheld_is_an_error():
+    with pytest.raises(strictcall.GenerationError, match="content_filter"):
+        Generator(RemoteModel(answering(None, "content_filter")))("Go")
