@@ -8,10 +8,10 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 from strictcall.errors import GrammarError
 from strictcall.grammar.lark import to_lark
 from strictcall.grammar.rules import Lark, Rule
+from strictcall.grammar.syntax.bounds import MAX_SHORTEST
 from strictcall.grammar.syntax.source import error_at
 
 _LIMITS = LLParserLimits(max_items_in_row=100_000, step_max_items=10**6, verbose_errors=False)
-_LONGEST_OPENING = 100_000
 _ERROR = re.compile(r"(?s)(?:at )?(?:(\d+)\(\d+\): )?(.*?)(?:\n +\d+ \| .*)?")
 
 
@@ -32,7 +32,7 @@ class Recognizer:
     def check_start(self) -> None:
         """Refuses, before it reaches the worker, a rule that fails at its very first step."""
         matcher = self._start.deep_copy()
-        endless = len(matcher.compute_ff_bytes()) > _LONGEST_OPENING
+        endless = len(matcher.compute_ff_bytes()) > MAX_SHORTEST
         matcher.compute_bitmask()
         if endless or matcher.is_error():
             raise GrammarError("The constraint matches no text, or none of a usable length.")

@@ -8,7 +8,7 @@ from strictcall.errors import GrammarError, InvalidResultError
 from strictcall.grammar.recognizer import Recognizer
 from strictcall.grammar.rules import Lark, Pattern, Rule, either
 from strictcall.grammar.syntax.gbnf import from_gbnf
-from strictcall.grammar.syntax.lark import check_depth, from_lark
+from strictcall.grammar.syntax.lark import from_lark
 from strictcall.grammar.syntax.regex import from_python, literal
 from strictcall.grammar.syntax.yacc import from_yacc
 
@@ -92,6 +92,4 @@ def _compile(syntax: str, source: str) -> TextOutput:
     if syntax == "regex":
         return TextOutput(syntax, source, Pattern(from_python(source)))
     source = source.removeprefix("\ufeff").replace("\r\n", "\n")
-    lark = SYNTAXES[syntax](source)
-    check_depth(lark)
-    return TextOutput(syntax, source, Lark(lark))
+    return TextOutput(syntax, source, Lark(SYNTAXES[syntax](source)))

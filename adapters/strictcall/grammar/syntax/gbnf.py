@@ -39,7 +39,7 @@ class _Parser:
         while self._tokens.peek().kind != "end":
             head = self._tokens.name()
             self._tokens.expect("::=")
-            name = self._rules.name(head)
+            name = self._rules.begin(head)
             self._rules.bodies[name] = self._options(0)
             root = name if head.text == "root" else root
         if root is None:

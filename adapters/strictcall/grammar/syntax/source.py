@@ -5,10 +5,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from strictcall.errors import GrammarError
+from strictcall.grammar.syntax.bounds import MAX_SHORTEST, endless_rule
 
 
 def error_at(line: int, problem: str) -> GrammarError:
     return GrammarError(f"The grammar has an error at line {line}: {problem}")
+
+
+def endless_error(name: str, line: int) -> GrammarError:
+    return error_at(
+        line,
+        f"the rule {name!r} never ends, or needs more than {MAX_SHORTEST:,} characters. "
+        "A recursive rule needs an option that does not recur.",
+    )
 
 
 class Token(NamedTuple):
@@ -71,19 +80,29 @@ class Rules:
     def __init__(self) -> None:
         self.bodies: dict[str, str] = {}
         self._mentions: dict[str, tuple[str, int]] = {}
+        self._head = Token("name", "start", 1)
+        self._heads: dict[str, Token] = {}
 
     def name(self, token: Token) -> str:
         return self._mentions.setdefault(token.text, (f"r{len(self._mentions)}", token.line))[0]
 
+    def begin(self, head: Token) -> str:
+        """Starts the definition of a rule. The groups added next belong to it."""
+        self._head = self._heads[self.name(head)] = head
+        return self.name(head)
+
     def add(self, body: str) -> str:
         name = f"g{len(self.bodies)}"
-        self.bodies[name] = body
+        self.bodies[name], self._heads[name] = body, self._head
         return name
 
     def write(self, start: str) -> str:
         for original, (name, line) in self._mentions.items():
             if name not in self.bodies:
                 raise error_at(line, f"the rule {original!r} is not defined.")
-        return "\n".join(
-            f"{name}: {body}" for name, body in {"start": start, **self.bodies}.items()
-        )
+        bodies = {"start": start, **self.bodies}
+        source = "\n".join(f"{name}: {body}" for name, body in bodies.items())
+        if endless := endless_rule(source):
+            head = self._heads.get(endless[0], self._head)
+            raise endless_error(head.text, head.line)
+        return source

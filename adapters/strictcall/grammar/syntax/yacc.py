@@ -46,7 +46,7 @@ class _Parser:
         while tokens.peek().kind != "end":
             head = tokens.name()
             tokens.expect(":")
-            name, is_skip = rules.name(head), head.text == "SKIP"
+            name, is_skip = rules.begin(head), head.text == "SKIP"
             if is_skip:
                 skip = f"{name}*"
             start = start or (None if is_skip else name)
