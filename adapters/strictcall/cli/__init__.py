@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 import strictcall
-from strictcall.cli import demo, doctor, inspect
+from strictcall.cli import demo, doctor, inspect, serve
 
-_COMMANDS = {"demo": demo, "doctor": doctor, "inspect": inspect}
+_COMMANDS = {"demo": demo, "doctor": doctor, "inspect": inspect, "serve": serve}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from strictcall.engine.closing import Closer
-from strictcall.engine.closing_hints import closing_hints
 from strictcall.engine.job import End, Job, Progress, Step
 from strictcall.engine.steering.base import spell
 from strictcall.engine.steering.prefixes import Refusing
@@ -18,6 +17,7 @@ from strictcall.errors import (
     RequestTimeoutError,
     TruncatedError,
 )
+from strictcall.grammar.ending import Position
 from strictcall.grammar.schema import Schema
 from strictcall.messages import (
     CallEnd,
@@ -52,7 +52,7 @@ class Turn:
         self._draft = Draft(plan)
         self._rewinder = Rewinder(plan.vocabulary)
         rule = plan.script.rule if plan.request.options.on_length == "close" else None
-        self._hints = closing_hints(rule()) if rule else None
+        self._start = Position.start(rule()) if rule else None
         self._closing = False
         self._job: Job | None = None
         # How many of the draft's entries the caller has seen, and the ids of their calls.
@@ -123,19 +123,19 @@ class Turn:
             matcher=matcher,
             top_logprobs=options.top_logprobs if options.scored else None,
             kept=kept,
-            closer=self._closer(),
+            closer=self._closer(kept),
         )
         plan.engine.submit(self._job)
 
-    def _closer(self) -> Closer | None:
+    def _closer(self, kept: list[int]) -> Closer | None:
         plan, request = self._plan, self.request
-        if self._hints is None:
+        if self._start is None:
             return None
         # The shortest ending may fail a check. Its repairs need room, and take no more detours.
         schemas = [request.output, *(tool.schema for tool in request.callable_tools)]
         checked = any(isinstance(schema, Schema) and schema.checked_after for schema in schemas)
         spare = plan.max_tokens if self._closing else checked * min(plan.max_tokens // 4, 64)
-        return Closer(plan.vocabulary, plan.script.markers, self._hints, spare)
+        return Closer(plan.vocabulary, plan.script.markers, self._start, spare, kept)
 
     def _read(self, step: Step) -> Iterator[Event]:
         self._progress, draft = step.progress, self._draft
