@@ -174,8 +174,8 @@ def test_the_command_finishes_its_requests_and_exits_cleanly(tiny_path):
         assert url.host == "127.0.0.1"
         second = subprocess.run([*command, "--port", str(url.port)], **pipes)
         assert (second.returncode, "Cannot listen" in second.stderr) == (1, True)
-        body = {**ENDLESS, "stream": True, "max_tokens": 500}
+        body = {**ENDLESS, "stream": True, "max_tokens": 200}
         with httpx.stream("POST", f"{url}{CHAT}", json=body, timeout=60) as response:
             process.send_signal(signal.SIGTERM)
-            assert response.read().endswith(b"data: [DONE]\n\n")
+            assert b'"finish_reason":"length"' in response.read()
         assert (process.wait(30), process.stderr.read()) == (0, "")

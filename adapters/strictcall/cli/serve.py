@@ -4,7 +4,6 @@ import argparse
 import ipaddress
 import json
 import os
-import signal
 import socket
 import sys
 from typing import Any, get_args
@@ -15,7 +14,6 @@ from strictcall.grammar.compiler import Backend
 from strictcall.model import Model
 
 _KEY_VARIABLE = "STRICTCALL_API_KEY"
-_GRACE_SECONDS = 10
 _APP_OPTIONS = ("name", "api_key", "max_requests", "max_body_bytes")
 
 
@@ -45,9 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     try:
-        import uvicorn
-
         from strictcall.server import create_app
+        from strictcall.server.process import serve_until_signal
     except ModuleNotFoundError as error:
         raise StrictCallError('The server needs: pip install "strictcall[server]"') from error
 
@@ -55,8 +52,6 @@ def run(arguments: argparse.Namespace) -> None:
     settings = {name: given.get(name) for name in ("n_ctx", "n_gpu_layers", "embedding", "backend")}
     if arguments.chat_template:
         settings["chat_template"] = read_text(arguments.chat_template)
-    # uvicorn drains its requests and then raises the signal again; this way the model is closed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with (
         _listen(arguments.host, arguments.port) as listener,
         Model(arguments.model, **(settings | dict(arguments.set))) as model,
@@ -66,9 +61,8 @@ def run(arguments: argparse.Namespace) -> None:
         if not arguments.api_key and not ipaddress.ip_address(host).is_loopback:
             print(f"Warning: anyone who can reach {host} can use this server.", file=sys.stderr)
         address = f"[{host}]" if ":" in host else host
-        print(f"Serving {model.model_path} at http://{address}:{port}/v1", flush=True)
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_GRACE_SECONDS)
-        uvicorn.Server(config).run([listener])
+        banner = f"Serving {model.model_path} at http://{address}:{port}/v1"
+        serve_until_signal(app, model, listener, banner)
 
 
 def _listen(host: str, port: int) -> socket.socket:

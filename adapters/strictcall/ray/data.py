@@ -3,11 +3,11 @@
 import asyncio
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow  # type: ignore[import-untyped]
 import pydantic_core
-import ray.data
+import ray
 
 from strictcall.errors import InvalidRequestError
 from strictcall.generator import Generator, Prompt
@@ -15,11 +15,14 @@ from strictcall.grammar.types import as_output
 from strictcall.openai.request import parse_request
 from strictcall.ray.worker import load_on_worker
 
+if TYPE_CHECKING:
+    from ray.data import Dataset
+
 Row = dict[str, Any]
 
 
 def extract(
-    dataset: ray.data.Dataset,
+    dataset: "Dataset",
     model_path: str | os.PathLike[str],
     output_type: Any,
     *,
@@ -29,7 +32,7 @@ def extract(
     model_kwargs: Mapping[str, Any] | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
     **options: Any,
-) -> ray.data.Dataset:
+) -> "Dataset":
     """Adds the columns `result` (JSON text) and `error`; in each row one of them is null.
 
     `prompt` names a column, or makes a prompt from a row. `options` are a `Generator` call's.

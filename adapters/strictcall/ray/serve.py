@@ -8,8 +8,6 @@ import os
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
-from ray import serve
-from ray.serve.config import RequestRouterConfig
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -37,12 +35,20 @@ def serve_app(
     max_body_bytes: int = MAX_BODY_BYTES,
 ) -> Any:
     """An application for `ray.serve.run`. `model_path` must exist on every node."""
+    # Imported here, so that Ray Data's workers do not spend seconds loading it.
+    from ray import serve
+    from ray.serve.config import RequestRouterConfig
+
     replica: Any = serve.deployment(
         name="model",
         num_replicas=replicas,
         max_ongoing_requests=_NO_QUEUE,
         ray_actor_options=dict(ray_actor_options or {}),
-        request_router_config=RequestRouterConfig(request_router_class=_ROUTER),
+        request_router_config=RequestRouterConfig(
+            request_router_class=_ROUTER,
+            # Otherwise a replica that is slow to report its queue loses its conversations.
+            request_router_kwargs={"num_fallback_replicas": 0},
+        ),
     )(_Replica)
     ingress: Any = serve.deployment(
         name="ingress", max_ongoing_requests=_NO_QUEUE, ray_actor_options={"num_cpus": 0}

@@ -6,8 +6,8 @@ Each checks, renders and compiles on a thread, and returns what the event loop t
 import asyncio
 import base64
 import contextlib
-import functools
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from strictcall.turn.turn import Turn
 
 MAX_PROMPTS = 64
 MAX_EMBEDDING_INPUTS = 2048
+# A model embeds one batch at a time. Waiting for that must not use up the loop's own threads.
+_EMBEDDING = ThreadPoolExecutor(1, "strictcall-embedding")
 
 Work = Callable[[], Awaitable[Json]] | AsyncGenerator[Json]
 
@@ -54,7 +56,7 @@ def embeddings(model: Model, name: str, fields: Json) -> Work:
     texts = _take_texts(fields, "input", MAX_EMBEDDING_INPUTS)
     if fields.get("encoding_format", "float") not in ("float", "base64"):
         raise InvalidRequestError("encoding_format must be 'float' or 'base64'.")
-    return functools.partial(asyncio.to_thread, _embed, model, name, texts, fields)
+    return lambda: asyncio.wrap_future(_EMBEDDING.submit(_embed, model, name, texts, fields))
 
 
 def _embed(model: Model, name: str, texts: list[str], fields: Json) -> Json:

@@ -42,7 +42,7 @@ def _node(kind: Any, value: Any, flags: int) -> str:
             return _class(f"[{'^' * (kind.name != 'LITERAL')}\\U{value:08X}]", flags)
         case "IN":
             negated = value[0][0] is _parser.NEGATE
-            members = "".join(_member(*item, negated) for item in value[negated:])
+            members = "".join(_member(kind, item, negated) for kind, item in value[negated:])
             return _class(f"[{'^' * negated}{members}]", flags)
         case "ANY":
             return "." if flags & re.DOTALL else r"[^\n]"

@@ -1,0 +1,29 @@
+"""Runs the app under uvicorn until the process is told to stop."""
+
+import asyncio
+import signal
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from strictcall.model import Model
+
+_GRACE_SECONDS = 5
+
+
+def serve_until_signal(app: ASGIApp, model: Model, listener: socket.socket, banner: str) -> None:
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            # Closing the model ends what is still running with an error that clients can read.
+            asyncio.get_running_loop().call_later(_GRACE_SECONDS, model.close)
+            await super().shutdown(sockets)
+
+    server = Server(
+        uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2 * _GRACE_SECONDS)
+    )
+    # uvicorn raises the signal again once it has stopped, which would skip the caller's clean-up.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    print(banner, flush=True)
+    server.run([listener])
