@@ -1,8 +1,7 @@
 """Streams text, then an object as it grows: python streaming.py [MODEL.gguf]"""
 
 import sys
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 import strictcall
 from langchain_strictcall import ChatLlamaCpp

@@ -151,6 +151,18 @@ def test_a_missing_extra_names_its_install_command(module, missing, extra):
     assert f"pip install 'strictcall[{extra}]'" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("modules", "other"),
+    [
+        ("langchain_strictcall", "llama_index"),
+        ("llama_index.llms.strictcall, llama_index.embeddings.strictcall", "langchain_core"),
+    ],
+)
+def test_each_extra_imports_without_the_other(modules, other):
+    code = f"import sys; sys.modules[{other!r}] = None; import {modules}"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 async def test_embeddings_match_the_reference_and_the_class_they_replace(minilm):
     from langchain_community.embeddings import LlamaCppEmbeddings as Community
 
@@ -171,6 +183,12 @@ async def test_embeddings_match_the_reference_and_the_class_they_replace(minilm)
         assert np.allclose(vectors, expected, atol=0.01)
     assert ours.embed_documents([]) == []
     assert engine(ours) is engine(indexing)
+
+
+def test_embeddings_from_an_existing_llama(minilm):
+    llama = llama_cpp.Llama(minilm, embedding=True, n_threads=1, verbose=False)
+    vector = LlamaCppEmbeddings(client=llama).embed_query("lamp")
+    assert np.allclose(vector, llama.embed("lamp"), atol=0.01)
 
 
 def test_an_index_retrieves_by_meaning(minilm):

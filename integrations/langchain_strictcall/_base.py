@@ -1,5 +1,6 @@
 """The constructor arguments that the three classes share, and what is done with them."""
 
+import abc
 import os
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -70,8 +71,9 @@ class Loading(BaseModel):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @abc.abstractmethod
     def _load(self) -> None:
-        raise NotImplementedError
+        """Sets `_client`."""
 
     @classmethod
     def _sorted(cls, arguments: Arguments) -> Arguments:

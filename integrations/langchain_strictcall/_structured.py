@@ -11,6 +11,7 @@ from langchain_core.output_parsers import BaseTransformOutputParser
 from langchain_core.outputs import Generation
 from langchain_core.runnables import Runnable, RunnableParallel, RunnablePassthrough
 from langchain_core.utils.pydantic import is_basemodel_subclass
+from pydantic import BaseModel
 
 from langchain_strictcall._errors import standard_errors
 from strictcall import InvalidRequestError, InvalidResultError
@@ -46,7 +47,8 @@ class StructuredParser(BaseTransformOutputParser[Any]):
 
     @property
     def OutputType(self) -> Any:
-        return self.output_type if isinstance(self.output_type, type) else Any
+        kind = self.output_type
+        return kind if isinstance(kind, type) and issubclass(kind, BaseModel) else Any
 
     @property
     def _type(self) -> str:

@@ -1,10 +1,12 @@
 """LangChain's tools and schemas to ours."""
 
+import functools
+import inspect
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, create_schema_from_function
 from langchain_core.tools import Tool as StringTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.utils.pydantic import get_fields
@@ -34,6 +36,8 @@ def to_tool(tool: Any) -> Tool:
         return to_tool(tool.source)
     if isinstance(tool, OutputTool):
         return make_tool(tool.name, None, as_output(tool.schema), ordered=True)
+    if inspect.isroutine(tool):
+        return _function_tool(tool)
     if not isinstance(tool, BaseTool):
         return parse_tool(tool)
     if isinstance(tool, StringTool) and not tool.args_schema:
@@ -47,6 +51,15 @@ def to_tool(tool: Any) -> Tool:
     # create_agent's ToolStrategy sends its schema as a tool that has nothing to run.
     is_output = all(getattr(tool, name, True) is None for name in ("func", "coroutine"))
     return make_tool(tool.name, tool.description, shown, ordered=is_output)
+
+
+@functools.lru_cache(maxsize=256)
+def _function_tool(function: Callable[..., Any]) -> Tool:
+    """LangChain knows which of a function's arguments are injected, and not the model's to give."""
+    shown = create_schema_from_function(
+        function.__name__, function, parse_docstring=True, include_injected=False
+    )
+    return make_tool(function.__name__, None, shown)
 
 
 class OutputTool:

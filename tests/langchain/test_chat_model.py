@@ -91,8 +91,9 @@ class Node(BaseModel):
     children: list["Node"]
 
 
-def test_tools_keep_recursion_and_hide_injected_arguments(script, clever):
-    @tool
+@pytest.mark.parametrize("wrap", [tool, lambda function: function])
+def test_tools_keep_recursion_and_hide_injected_arguments(script, clever, wrap):
+    @wrap
     def plant(tree: Node, account: Annotated[str, InjectedToolArg]):
         """Plant a tree."""
 
@@ -100,6 +101,7 @@ def test_tools_keep_recursion_and_hide_injected_arguments(script, clever):
     script.say((call("plant", tree={**good, "children": [{"x": 1}]}), call("plant", tree=good)))
     assert made(clever.bind_tools([plant]).invoke("Go")) == [("plant", {"tree": good})]
     assert "account" not in script.prompts[0]
+    assert "Plant a tree." in script.prompts[0]
 
 
 async def test_a_cut_call_raises_streamed_or_not(script, clever):

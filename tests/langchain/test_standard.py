@@ -28,8 +28,7 @@ class TestUnit(Ours, ChatModelUnitTests):
 class TestIntegration(Ours, ChatModelIntegrationTests):
     @property
     def chat_model_params(self):
-        # Left alone, the starter model never gets to the end of a joke.
-        return super().chat_model_params | {"max_tokens": 48, "on_length": "close"}
+        return super().chat_model_params | {"max_tokens": 100}
 
     @property
     def supported_usage_metadata_details(self):

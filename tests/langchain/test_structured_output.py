@@ -1,10 +1,10 @@
+import dataclasses
 import json
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.exceptions import ModelInvalidRequestError
-from pydantic import BaseModel, model_validator
-from typing_extensions import TypedDict
+from pydantic import BaseModel, model_validator, v1
 
 import strictcall
 from tests.support.generic import answer, call
@@ -17,6 +17,19 @@ METHODS = ["json_schema", "function_calling", "json_mode"]
 class OrderDict(TypedDict):
     quantity: int
     product: Annotated[str, ..., "What is ordered"]
+    city: str
+
+
+@dataclasses.dataclass
+class OrderData:
+    quantity: int
+    product: str
+    city: str
+
+
+class OrderV1(v1.BaseModel):
+    quantity: int
+    product: str
     city: str
 
 
@@ -39,6 +52,8 @@ def test_on_the_starter_model(llm):
     [
         (Order, "Order", Order(**VALUE)),
         (OrderDict, "OrderDict", VALUE),
+        (OrderData, "OrderData", OrderData(**VALUE)),
+        (OrderV1, "OrderV1", OrderV1(**VALUE)),
         (Order.model_json_schema(), "Order", VALUE),
         (
             {"properties": Order.model_json_schema()["properties"], "type": "object"},
@@ -56,6 +71,7 @@ async def test_every_schema_and_method(script, clever, method, schema, name, exp
     assert list(model.stream("Go"))[-1] == expected
     assert [it async for it in model.astream("Go")][-1] == expected
     assert "quantity" in script.prompts[0]
+    assert model.get_output_jsonschema()["title"]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -145,6 +161,12 @@ def test_other_output_types(script, clever):
     ]:
         model = clever.with_structured_output(kind)
         assert [model.invoke("Go")] == list(model.stream("Go")) == [value]
+    script.say("Units: 4173.")
+    form = clever.with_structured_output(
+        strictcall.Segments(["Units: ", strictcall.Hole("units", int), "."])
+    )
+    assert [form.invoke("Go")] == list(form.stream("Go")) == [{"units": 4173}]
+    script.say("4173")
     with pytest.raises(strictcall.TruncatedError, match="max_tokens"):
         clever.with_structured_output(strictcall.Regex(r"\d+"), max_tokens=2).invoke("Go")
 

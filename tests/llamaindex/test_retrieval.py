@@ -9,7 +9,7 @@ from pydantic import BaseModel
 import strictcall
 from llama_index.llms.strictcall import LlamaCPP
 
-PROSE = "The harbour branch keeps kettles, lamps and toasters on its ground floor. "
+PROSE = "The harbour branch keeps kettles, lamps and toasters on shelf {0}. "
 FIGURES = "Order {0}4817 of 2024-03-15 has {0}25 units at 19.99 each for depot 12. "
 
 
@@ -49,7 +49,7 @@ def test_retrieval_fits_a_small_context(
     reply = json.dumps({"city": "Lisbon", "products": ["kettles"]})
     script.say(reply)
     llm = LlamaCPP(model_path=starter_path, context_window=window, max_new_tokens=window // 4)
-    documents = [Document(text=text.format(number) * 5) for number in range(window // 64)]
+    documents = [Document(text=text.format(number) * 5) for number in range(window // 48)]
     engine = SummaryIndex.from_documents(documents).as_query_engine(
         llm=llm, response_mode=mode, output_cls=output_cls
     )

@@ -15,7 +15,7 @@ from strictcall.files import read_text
 from strictcall.messages import Options
 from strictcall.model import Model
 from strictcall.openai import constraints
-from strictcall.openai.request import parse_request
+from strictcall.openai.request import FIELDS
 
 Arguments = dict[str, Any]
 
@@ -52,12 +52,7 @@ _CONSTRAINTS = ("grammar_path", *constraints.READERS)
 
 def check_names(given: Iterable[str], own: Iterable[str]) -> None:
     """Refuses a constructor argument that is not the wrapper's `own` or one that is read here."""
-    known = [*own, *_LOADING, *Options.model_fields, *_WARNED, *_REFUSED, *_IMPLIED, *_CONSTRAINTS]
-    for name in set(given).difference(known):
-        try:
-            parse_request("", {name: None})
-        except InvalidRequestError:
-            refuse_unknown([name], known)
+    refuse_unknown(given, [*own, *_LOADING, *FIELDS, *_WARNED, *_REFUSED, *_IMPLIED, *_CONSTRAINTS])
 
 
 def split(arguments: Mapping[str, Any]) -> tuple[Arguments, Arguments]:

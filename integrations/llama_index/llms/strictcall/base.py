@@ -113,13 +113,15 @@ class LlamaCPP(Configured, StructuredPrediction):
         **kwargs: Any,
     ) -> dict[str, Any]:
         asked = ChatMessage(user_msg) if isinstance(user_msg, str) else user_msg
-        # A streaming program passes tool_choice=None, and forgets to pass tool_required.
-        is_program = "tool_choice" in kwargs and len(tools) == 1 and output_class(tools[0])
+        messages = [*(chat_history or []), *([asked] if asked else [])]
+        # A streaming program forgets to pass tool_required. An agent must be able to end.
+        has_result = bool(messages) and messages[-1].role == "tool"
+        is_program = len(tools) == 1 and output_class(tools[0]) and not has_result
         required = "required" if tool_required or is_program else None
         return {
             "parallel_tool_calls": allow_parallel_tool_calls,
             **kwargs,
-            "messages": [*(chat_history or []), *([asked] if asked else [])],
+            "messages": messages,
             "tools": [described_tool(tool, to_tool(tool)) for tool in tools],
             "tool_choice": required if kwargs.get("tool_choice") is None else kwargs["tool_choice"],
         }
