@@ -7,12 +7,14 @@ vocabulary. `generate` samples from a random-weight model, the worst that there 
 import argparse
 import contextlib
 import gzip
+import itertools
 import json
 import random
 import re
 import statistics
 import tempfile
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -20,7 +22,9 @@ import jsonschema
 import jsonschema_rs
 
 import strictcall
-from tests.support.tiny import write_tiny_model
+from strictcall.grammar.schema import schema_of
+from strictcall.grammar.schema.cursor import at
+from tests.support.tiny import CHATML, write_tiny_model
 
 
 def read(path, count):
@@ -46,6 +50,34 @@ def broken_keywords(schema, value):
     return keywords
 
 
+def orders(value, shapes):
+    """The value with its keys in the order of each of the shapes that may describe it."""
+    if not isinstance(value, dict | list):
+        yield value
+        return
+    for shape in shapes:
+        if isinstance(value, list) and shape.type == "array":
+            steps = range(len(value))
+        elif isinstance(value, dict) and shape.type == "object":
+            ranks = {member.name: rank for rank, member in enumerate(shape.members)}
+            if not all(member.name in value for member in shape.members if member.required):
+                continue
+            steps = sorted(value, key=lambda name: ranks.get(name, len(ranks)))
+        else:
+            continue
+        parts = [
+            list(orders(value[step], [it for part in at(shape, step) for it in part.shapes]))
+            for step in steps
+        ]
+        for chosen in itertools.islice(itertools.product(*parts), 200):
+            yield dict(zip(steps, chosen, strict=True)) if isinstance(value, dict) else list(chosen)
+
+
+def some_order_allowed(generator, case, value):
+    shapes = schema_of(case["schema"], closed=False).root.shapes
+    return any(generator.allows(json.dumps(it, ensure_ascii=False)) for it in orders(value, shapes))
+
+
 def score_compiling(path, count):
     counts, times = Counter(), []
     with strictcall.Model(strictcall.starter_model()) as model:
@@ -60,31 +92,47 @@ def score_compiling(path, count):
                 continue
             times.append(1000 * (time.process_time() - start))
             named = {check.keyword for check in generator.checked_after}
-            usable = exact = True
+            usable = exact = order_only = True
             for test in case["tests"]:
                 allowed = generator.allows(json.dumps(test["data"], ensure_ascii=False))
                 if test["valid"]:
                     usable &= allowed
+                    order_only &= allowed or some_order_allowed(generator, case, test["data"])
                 elif allowed:
                     exact = False
                     if not named & broken_keywords(case["schema"], test["data"]):
                         counts["unannounced"] += 1
                         print(f"{case['id']}: an invalid instance is allowed, unannounced")
             counts.update(compiled=1, usable=int(usable), exact=int(usable and exact))
+            if not usable:
+                counts["reordered"] += order_only
+                print(
+                    f"{case['id']}: {'keys out of order' if order_only else 'refuses a valid instance'}"
+                )
     print(f"{counts['schemas']} schemas")
-    for name in ("compiled", "usable", "exact"):
-        print(f"{name}: {counts[name] / counts['schemas']:.2%}")
+    ordered = counts["schemas"] - counts["reordered"]
+    print(f"{ordered} of them have no valid instance that is refused only for its key order")
+    print(f"compiled: {counts['compiled'] / counts['schemas']:.2%}")
+    for name in ("usable", "exact"):
+        print(
+            f"{name}: {counts[name] / counts['schemas']:.2%}, of those {counts[name] / ordered:.2%}"
+        )
     print(f"invalid instances allowed and not named by checked_after: {counts['unannounced']}")
     p99 = statistics.quantiles(times, n=100)[98]
     print(f"compile, CPU ms: median {statistics.median(times):.1f}, p99 {p99:.0f}")
 
 
+def random_model(folder):
+    """Its template cuts messages short: it cannot read, and a schema may overflow its context."""
+    template = CHATML.replace("message.content", "message.content[:200]")
+    assert template != CHATML
+    path = write_tiny_model(Path(folder) / "tiny.gguf", template=template)
+    return strictcall.Model(path, n_threads=1)
+
+
 def score_generating(path, count, max_tokens):
     counts = Counter()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        strictcall.Model(write_tiny_model(Path(folder) / "tiny.gguf"), n_threads=1) as model,
-    ):
+    with tempfile.TemporaryDirectory() as folder, random_model(folder) as model:
         for seed, case in enumerate(read(path, count or 500)):
             try:
                 value = generator_for(model, case)(
@@ -110,8 +158,9 @@ def main():
     parser.add_argument("data", help="lines of id, schema and tests, gzipped")
     parser.add_argument("--part", choices=["compile", "generate"], help="default: both")
     parser.add_argument("--count", type=int, help="a seeded sample; default: all, and 500")
-    parser.add_argument("--max-tokens", type=int, default=1024, help="each token is one byte")
+    parser.add_argument("--max-tokens", type=int, default=512, help="each token is one byte")
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "The result was shortened")
     if arguments.part != "generate":
         score_compiling(arguments.data, arguments.count)
     if arguments.part != "compile":

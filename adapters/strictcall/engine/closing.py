@@ -24,7 +24,9 @@ _FREE_TEXT = 80
 # Far from the limit, the ending is only looked for every few tokens.
 _FAR = 256
 _STRIDE = 32
-_LONGEST_SEARCH = 4096
+# Guessing is slow, and other requests wait meanwhile.
+_MAX_GUESSES = 256
+_MAX_FAILED_SEARCHES = 4
 _LONGEST_ENDING = 50_000
 # How often each byte was taken from each state.
 _Tried = Counter[tuple[tuple[int, ...], int]]
@@ -80,6 +82,7 @@ class Closer:
         self._place = _Place(start, spell(vocabulary, written))
         self._ending: list[int] | None = None
         self._next_look: int | None = None
+        self._failures = 0
 
     def intervene(self, matcher: Matcher, tokens: Sequence[int], room: int) -> list[int] | None:
         """The ending to write instead of `tokens`, or None if they are to be taken."""
@@ -111,12 +114,15 @@ class Closer:
         matcher = start.copy()
         path: list[int] = []
         tried: _Tried = Counter()
+        guesses = _MAX_GUESSES * (self._failures >= _MAX_FAILED_SEARCHES)
         while not matcher.complete():
             if len(text := place.ending()) > _LONGEST_ENDING:
                 return None
             if not (step := self._follow(matcher, text)):
                 step = matcher.forced() or self._guess(matcher, tried)
-                if not step or len(path) > _LONGEST_SEARCH:
+                guesses += 1
+                if not step or guesses > _MAX_GUESSES:
+                    self._failures += bool(step)
                     return None
                 matcher.advance(step)
             place = place.after(spell(self._vocabulary, step))
@@ -137,7 +143,10 @@ class Closer:
 
     def _guess(self, matcher: Matcher, tried: _Tried) -> list[int]:
         choices = self._choices(matcher)
-        step = self._way_out(matcher, choices, tried) or self._filler(matcher, choices)
+        # Where only length counts, looking for a way out at every byte would be slow.
+        visits = sum(tried[choices, token] for token in choices)
+        step = self._way_out(matcher, choices, tried) if visits < 8 or visits % 16 == 0 else []
+        step = step or self._filler(matcher, choices)
         if step and step[0] in self._closers:
             tried.clear()
         elif step:

@@ -9,6 +9,7 @@ from strictcall.errors import GenerationError, GrammarError
 from strictcall.grammar.lark import to_lark
 from strictcall.grammar.matcher import Mask, unpack_mask
 from strictcall.grammar.rules import Lexeme, Rule, concat
+from strictcall.grammar.stack import with_stack_for
 from strictcall.grammar.vocabulary import Vocabulary
 
 _SPECIAL = b"\xff"
@@ -23,6 +24,7 @@ LIMITS = LLParserLimits(
     precompute_large_lexemes=False,
     verbose_errors=False,
 )
+MAX_RULES = 60_000
 _QUICK = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False)
 
 
@@ -54,10 +56,19 @@ class LLGuidance:
         self._vocabulary = vocabulary
 
     def compile(self, rule: Rule) -> "LLGuidanceMatcher":
-        matcher = LLMatcher(self._tokenizer, to_lark(rule), log_level=0, limits=LIMITS)
+        matcher = new_matcher(self._tokenizer, to_lark(rule))
         if matcher.is_error():
+            if "symbols.len()" in matcher.get_error():
+                raise GrammarError("The grammar is too large: llguidance takes 65,000 symbols.")
             raise GrammarError(f"The grammar does not compile: {matcher.get_error():.500}")
         return LLGuidanceMatcher(matcher, self._vocabulary)
+
+
+def new_matcher(tokenizer: LLTokenizer, grammar: str) -> LLMatcher:
+    """A matcher, which may be in its error state."""
+    if (lines := grammar.count("\n")) > MAX_RULES:
+        raise GrammarError(f"The grammar has {lines} rules; the limit is {MAX_RULES}.")
+    return with_stack_for(lines, lambda: LLMatcher(tokenizer, grammar, log_level=0, limits=LIMITS))
 
 
 def is_empty(rule: Rule) -> bool:

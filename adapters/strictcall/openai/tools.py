@@ -57,7 +57,17 @@ def make_tool(name: Any, description: Any, source: Any, *, ordered: bool = False
         schema = _arguments(source)
     except SchemaError as error:
         raise SchemaError(f"Tool {name!r}: {error}") from None
-    return Tool(name, description or schema.json_schema.get("description", ""), schema, ordered)
+    return Tool(name, description or _description(schema.json_schema), schema, ordered)
+
+
+def _description(schema: Mapping[str, Any]) -> str:
+    # Pydantic keeps a recursive type's description with its definition.
+    name = str(schema.get("$ref")).removeprefix("#/$defs/")
+    definitions = schema.get("$defs")
+    for part in (schema, isinstance(definitions, dict) and definitions.get(name)):
+        if isinstance(part, dict) and isinstance(text := part.get("description"), str):
+            return text
+    return ""
 
 
 def _arguments(source: Any) -> Schema:

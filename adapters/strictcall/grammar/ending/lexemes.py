@@ -1,6 +1,8 @@
 """Automata for regular rules. Only the states that are visited get built."""
 
-from collections import deque
+import heapq
+import itertools
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +12,9 @@ from strictcall.grammar.regex.chars import Ranges
 from strictcall.grammar.regex.plain import NotRegularError, unfold
 from strictcall.grammar.rules import Chars, Concat, Either, Intersection, Repeat, Rule
 
-_MAX_SEARCH = 20_000
+# States that a search may visit off the straight way, and the longest text that it looks for.
+_MAX_DETOURS = 400
+_LONGEST = 5_000
 _PREFERRED = (chars.merge([(48, 57), (97, 122)]), ((33, 126),), ((32, 126),), ((0xC0, 0xD7FF),))
 
 # What is left to match: None, or the next frame and the rest.
@@ -31,6 +35,7 @@ class Lexemes:
     def __init__(self) -> None:
         self._states: dict[frozenset[_Rest], State] = {}
         self._unfolded: dict[Rule, Rule] = {}
+        self._least: dict[Rule, int] = {}
 
     def start(self, rule: Rule) -> "State":
         return self.state(frozenset({(rule, None)}))
@@ -44,13 +49,52 @@ class Lexemes:
         """Whether the text may end here, and the characters that may come next."""
         moves: list[tuple[Ranges, _Rest]] = []
         waiting, seen = list(rests), set()
+        fewest: dict[_Rest, int] = {}
         while waiting:
             if (rest := waiting.pop()) in seen:
                 continue
             seen.add(rest)
+            if rest and isinstance(count := rest[0], _Count) and not self.least(count):
+                # Once a repeat may end, a higher count allows nothing more than a lower one.
+                if fewest.get((count.rule, rest[1]), count.done + 1) <= count.done:
+                    continue
+                fewest[count.rule, rest[1]] = count.done
             if rest is not None:
                 waiting += self._step(*rest, moves)
         return None in seen, moves
+
+    def least(self, frame: Any) -> int:
+        """No text of the frame is shorter."""
+        match frame:
+            case _Count(rule, done):
+                return max(rule.least - done, 0) * self.least(rule.rule)
+            case _Product(needed):
+                return max(state.least for state in needed)
+        if frame not in self._least:
+            self._least[frame] = self._measure(frame)
+        return self._least[frame]
+
+    def _measure(self, rule: Rule) -> int:
+        match rule:
+            case Chars():
+                return 1
+            case Concat():
+                return sum(map(self.least, rule.parts))
+            case Either():
+                return min(map(self.least, rule.options), default=_LONGEST + 1)
+            case Repeat():
+                return rule.least and rule.least * self.least(rule.rule)
+            case Intersection():
+                return max(map(self.least, rule.rules))
+        return self.least(self._unfold(rule))
+
+    def _unfold(self, rule: Rule) -> Rule:
+        if rule not in self._unfolded:
+            try:
+                self._unfolded[rule] = unfold(rule)
+            except NotRegularError:
+                self._unfolded[rule] = Either(())
+        return self._unfolded[rule]
 
     def _step(self, frame: Any, rest: _Rest, moves: list[tuple[Ranges, _Rest]]) -> list[_Rest]:
         match frame:
@@ -68,7 +112,7 @@ class Lexemes:
             case _Count(rule, done):
                 following = _Count(rule, counted(rule, done))
                 more: list[_Rest] = [] if done == rule.most else [(rule.rule, (following, rest))]
-                return more + [rest] * (done >= rule.least)
+                return more + [rest] * (not self.least(frame))
             case Intersection():
                 needed, unwanted = (
                     tuple(map(self.start, it)) for it in (frame.rules, frame.excluded)
@@ -80,19 +124,30 @@ class Lexemes:
                 )
                 ends = all(it.final for it in needed) and not any(it.final for it in unwanted)
                 return [rest] * ends
-        if frame not in self._unfolded:
-            try:
-                self._unfolded[frame] = unfold(frame)
-            except NotRegularError:
-                self._unfolded[frame] = Either(())
-        return [(self._unfolded[frame], rest)]
+        return [(self._unfold(frame), rest)]
 
 
 class State:
     def __init__(self, lexemes: Lexemes, rests: frozenset[_Rest]) -> None:
         self._lexemes = lexemes
-        self.final, self._moves = lexemes.expand(rests)
+        self._rests = rests
         self._after: dict[str, State | None] = {}
+
+    @cached_property
+    def least(self) -> int:
+        return min(sum(map(self._lexemes.least, _frames(rest))) for rest in self._rests)
+
+    @cached_property
+    def _expanded(self) -> tuple[bool, list[tuple[Ranges, _Rest]]]:
+        return self._lexemes.expand(self._rests)
+
+    @property
+    def final(self) -> bool:
+        return self.least == 0 and self._expanded[0]
+
+    @property
+    def _moves(self) -> list[tuple[Ranges, _Rest]]:
+        return self._expanded[1]
 
     @cached_property
     def moves(self) -> list[tuple[Ranges, "State"]]:
@@ -111,18 +166,45 @@ class State:
 
     @cached_property
     def shortest(self) -> str | None:
-        waiting, seen = deque([(self, "")]), {self}
-        while waiting and len(seen) < _MAX_SEARCH:
-            state, text = waiting.popleft()
+        """Where many patterns meet, the shortest is too hard to find, and a short one has to do."""
+        if self.least > _LONGEST:
+            return None
+        text = self._search(lambda size, state: size + state.least)
+        return self._search(lambda size, state: state.distance) if text is None else text
+
+    @cached_property
+    def distance(self) -> int:
+        """Like `least`, but as if the parts of an intersection shared no characters."""
+
+        def measure(frame: Any) -> int:
+            if isinstance(frame, _Product):
+                return sum(state.distance for state in frame.needed)
+            least = self._lexemes.least
+            return sum(map(least, frame.rules)) if isinstance(frame, Intersection) else least(frame)
+
+        return min(sum(map(measure, _frames(rest))) for rest in self._rests)
+
+    def _search(self, cost: Callable[[int, "State"], int]) -> str | None:
+        """Of equal ways it takes the furthest, then the plainest character."""
+        order = itertools.count()
+        waiting, seen = [(0, 0, 0, "", next(order), self)], set[State]()
+        while waiting and len(seen) < self.least + _MAX_DETOURS:
+            _, _, _, text, _, state = heapq.heappop(waiting)
             if state.final:
                 return text
-            for (_, char), following in sorted(
-                ((_pick(ranges), it) for ranges, it in state.moves), key=lambda move: move[0]
-            ):
-                if following not in seen:
-                    seen.add(following)
-                    waiting.append((following, text + char))
+            if state not in seen:
+                seen.add(state)
+                for ranges, after in state.moves:
+                    (rank, char), size = _pick(ranges), len(text) + 1
+                    entry = (cost(size, after), -size, rank, text + char, next(order), after)
+                    heapq.heappush(waiting, entry)
         return None
+
+
+def _frames(rest: _Rest) -> Iterator[Any]:
+    while rest:
+        frame, rest = rest
+        yield frame
 
 
 def counted(rule: Repeat, done: int) -> int:

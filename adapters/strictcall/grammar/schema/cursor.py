@@ -8,7 +8,8 @@ from typing import Any
 from strictcall.grammar.schema.drafts import Datum, Slot
 from strictcall.grammar.schema.hooks import Hook
 from strictcall.grammar.schema.shapes import Array, Object, Shape, String, Value
-from strictcall.grammar.schema.validation import Validators, first_failure, matches
+from strictcall.grammar.schema.validation import first_failure, matches
+from strictcall.grammar.schema.validators import Validators
 
 # Checked item by item and key by key, so that the whole is not held back.
 _PIECEWISE = ("uniqueItems", "propertyNames")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from strictcall.errors import SchemaError
-from strictcall.grammar.regex.parse import parse_search
 from strictcall.grammar.schema import keywords
 from strictcall.grammar.schema.formats import FORMATS
 from strictcall.grammar.schema.keywords import MAX_DEPTH
 from strictcall.grammar.schema.references import Place, References, step
+from strictcall.grammar.schema.validation import accepted
 
 MAX_SUBSCHEMAS = 100_000
 MAX_PATTERN = 20_000
@@ -60,6 +60,7 @@ class Document:
         while self._waiting:
             node, place = self._waiting.pop()
             node.keywords = self._read(place, 0).keywords
+        self.targets = len(self._targets)
         self._skip_aliases()
         self._check_loops()
         self.root = aliased(root)
@@ -191,6 +192,6 @@ def _check_pattern(pattern: str, path: str) -> None:
     if len(pattern) > MAX_PATTERN:
         raise SchemaError(f"The pattern at {path} has more than {MAX_PATTERN} characters.")
     try:
-        parse_search(pattern)
+        accepted(pattern)
     except ValueError as error:
         raise malformed(path, f"{pattern!r:.200} is not a regex: {error}") from None

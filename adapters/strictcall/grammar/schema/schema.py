@@ -22,10 +22,10 @@ from strictcall.grammar.schema.solver import Solver
 from strictcall.grammar.schema.validation import (
     Failure,
     Path,
-    Validators,
     compile_validator,
     first_failure,
 )
+from strictcall.grammar.schema.validators import MAX_TARGETS, Validators
 from strictcall.grammar.schema.writer import Writer
 
 MAX_CHARACTERS = 8_000_000
@@ -63,7 +63,7 @@ class Schema:
         self.key = (text, closed)
         self._python = python
         document = Document(self.json_schema)
-        self._literal = document.literal
+        self._literal = document.literal and document.targets <= MAX_TARGETS
         self._validators = Validators()
         self._validator = self._validators.of(document.root)
         resolver = Resolver(Solver(self._validators, closed), closed)
@@ -122,7 +122,7 @@ class Schema:
 
     @cached_property
     def _original(self) -> jsonschema_rs.Validator | None:
-        """The schema as it was given, unless it keeps to no draft and has only our reading."""
+        """The schema as it was given, unless the validator cannot take it to the letter."""
         try:
             return compile_validator(self.json_schema) if self._literal else None
         except (ValueError, jsonschema_rs.ReferencingError):

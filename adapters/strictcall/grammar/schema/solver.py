@@ -18,7 +18,7 @@ from strictcall.grammar.schema.drafts import (
 )
 from strictcall.grammar.schema.expand import Expander, beyond
 from strictcall.grammar.schema.subtract import outside, without_constants
-from strictcall.grammar.schema.validation import Validators
+from strictcall.grammar.schema.validators import Validators
 
 # How far below a value, and at how many members per schema, to look for proof that a negation
 # holds. Without proof it is checked after.
