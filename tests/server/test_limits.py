@@ -31,6 +31,7 @@ def failure(response):
     [
         (CHAT, {"grammar": 'root ::= "a"', "response_format": {"type": "json_object"}}, "conflict"),
         (CHAT, {"grammar_json_functions": {}, "structured_outputs": {"regex": "a"}}, "conflict"),
+        (CHAT, {"grammar": 'root ::= "a"', "tools": [TOOL], "tool_choice": "required"}, "conflict"),
         (CHAT, {"structured_outputs": {"regex": "a", "choice": ["a"]}}, "exactly one"),
         (CHAT, {"grammar": "\nroot ::= a"}, "line 2"),
         (CHAT, {"grammar": {"type": "file", "value": "a.gbnf"}}, "where type is"),

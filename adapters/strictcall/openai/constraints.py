@@ -8,12 +8,17 @@ from strictcall.grammar.segments import Hole, Segments
 from strictcall.grammar.types import Choice, Grammar, Output, Regex, as_output, parse_schema
 
 
-def take_output(fields: dict[str, Any]) -> Output | None:
+def take_output(fields: dict[str, Any], must_call: bool) -> Output | None:
     """Takes every constraint out of `fields`. More than one is an error."""
     outputs = {name: read(fields.pop(name)) for name, read in READERS.items() if name in fields}
     given = [name for name, output in outputs.items() if output is not None]
     if len(given) > 1:
         raise InvalidRequestError(f"{' and '.join(given)} conflict: a reply takes one constraint.")
+    # OpenAI takes response_format beside a forced call, and agents send it on every turn.
+    if must_call and given not in ([], ["response_format"]):
+        raise InvalidRequestError(
+            f"{given[0]} and tool_choice conflict: a forced call has no content to constrain."
+        )
     return outputs[given[0]] if given else None
 
 

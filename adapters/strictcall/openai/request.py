@@ -56,9 +56,10 @@ def parse_request(prompt: tuple[Message, ...] | str, fields: Mapping[str, Any]) 
     tools = parse_tools(tools)
     if tools and isinstance(prompt, str):
         raise InvalidRequestError("Tools need chat messages, not a raw prompt.")
-    output = constraints.take_output(given)
+    choice = parse_tool_choice(choice, tools)
+    output = constraints.take_output(given, must_call=choice not in ("auto", "none"))
     options = parse_options(Options, given)
-    return Request(prompt, options, tools, parse_tool_choice(choice, tools), parallel, output)
+    return Request(prompt, options, tools, choice, parallel, output)
 
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
