@@ -78,7 +78,7 @@ async def compare(model, url, rounds, seconds):
                 await rate(complete, [999])
             print("| Round | In process, replies/s | HTTP, replies/s | Ratio |\n|---|---|---|---|")
             ratios = []
-            while len(ratios) < rounds and time.monotonic() < deadline:
+            while not ratios or (len(ratios) < rounds and time.monotonic() < deadline):
                 first = 100 + CLIENTS * len(ratios)
                 for complete in list(rates)[:: -1 if len(ratios) % 2 else 1]:
                     rates[complete].append(await rate(complete, range(first, first + CLIENTS)))

@@ -20,7 +20,13 @@ def serve_until_signal(app: ASGIApp, model: Model, listener: socket.socket, bann
             await super().shutdown(sockets)
 
     server = Server(
-        uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2 * _GRACE_SECONDS)
+        uvicorn.Config(
+            app,
+            log_level="warning",
+            # Longer than clients' own 5 s, so that none reuses a connection as it is being closed.
+            timeout_keep_alive=30,
+            timeout_graceful_shutdown=2 * _GRACE_SECONDS,
+        )
     )
     # uvicorn raises the signal again once it has stopped, which would skip the caller's clean-up.
     for number in (signal.SIGINT, signal.SIGTERM):
