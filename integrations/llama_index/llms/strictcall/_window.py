@@ -6,6 +6,8 @@ and knows nothing of chat templates. Reporting the whole context would let it ov
 
 from collections.abc import Callable, Sized
 
+from llama_index.core.response_synthesizers import refine
+
 from strictcall import Model
 
 # Many local tokenizers spend a token on each digit, where OpenAI's spends one on three.
@@ -17,8 +19,9 @@ _SAMPLES = (
 # For the schema of a structured answer, which query engines do not count.
 _SCHEMA_TOKENS = 256
 _REPLY_TOKENS = 512
-# The default response mode sets 500 tokens aside itself, and fails with much less than this.
-_COMPACT_MODE_NEEDS = 680
+# In newer releases the default response mode sets tokens aside itself, and fails without room
+# for those, its own prompt and a chunk.
+_COMPACT_MODE_NEEDS = getattr(refine, "DEFAULT_RESPONSE_PADDING_SIZE", 0) + 180
 
 
 def reply_room(context: int, max_new_tokens: int | None) -> int:
