@@ -94,6 +94,26 @@ def test_a_random_model_makes_valid_calls(tmp_path, name):
             assert len(arguments["a"]) <= 9 and arguments.get("b") in (1, None, "x")
 
 
+@pytest.mark.parametrize("name", ["Qwen3.5-4B", "MiniMax-M3", "LFM2.5-VL", "google-gemma-4-31B-it"])
+def test_rewinding_and_closing_work_in_other_notations(tmp_path, name):
+    unique = {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 3, "uniqueItems": True}
+    tools = [tool("f", ["a", "b"], a={**unique, "maxItems": 3}, b={"type": "string"})]
+    fields = {"tool_choice": "f", "temperature": 1, "on_length": "close", "max_tokens": 250}
+    with load(tmp_path, corpus.template(name)) as model:
+        for seed in range(2):
+            reply = message(model, tools=tools, seed=seed, reasoning_budget=5, **fields)
+            assert sorted(made(reply)[0][1]["a"]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["Qwen3.5-4B", "openai-gpt-oss-120b", "muse-spark", "Kimi-K3"])
+def test_a_final_assistant_message_is_continued_past_reasoning_and_framing(model, script, name):
+    script.say(" world.")
+    speaker = model(name)
+    reply = message(speaker, [*QUESTION, {"role": "assistant", "content": "Hello"}])
+    assert reply["content"] == " world."
+    assert f"{speaker.dialect.answer_open}Hello" in script.prompts[0]
+
+
 @pytest.mark.skipif(
     "STRICTCALL_TOOL_MODEL" not in os.environ,
     reason="set STRICTCALL_TOOL_MODEL to the GGUF of a model that was trained to call tools",

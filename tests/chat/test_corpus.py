@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from strictcall.chat.profile import profile_of
 from strictcall.messages import CallEnd, ToolCall
-from tests.chat import corpus
+from tests.chat import corpus, family_table
 from tests.chat.replies import CASES, INVALID, TOOLS, Reply, Writer, load, spell, tool
 
 # It ends the turn after the second call, even if a third follows.
@@ -210,3 +210,8 @@ def test_reasoning_is_allowed_where_its_closer_also_starts_a_message(name, model
     text = writer.reply(content="Yes.", reasoning="Hm.")
     assert Reply(model).read(text) == ("Hm.", "Yes.", [])
     assert Reply(model, enable_thinking=False).allowed(text) is None
+
+
+def test_the_table_in_the_docs_is_current():
+    page = family_table.PAGE.read_text(encoding="utf-8")
+    assert family_table.TABLE.search(page)[0] == family_table.table()

@@ -55,6 +55,7 @@ UNSEEN = {
     "fenced": template("```tool_call\n{{ f | tojson(indent=2) }}\n```", "\n\n"),
     "printed arguments": template("<call {{ f.name }}>{{ f.arguments }}</call>"),
     "python object": template("<|py|>{{ f.name }} {{ f.arguments.copy() }}<|yp|>"),
+    "no marker at all": template(KEYWORDS, "\n"),
     "bare pythonic": template(KEYWORDS, ", ", "[", "]"),
     "pythonic lines": template(KEYWORDS, "\n", "<function_calls>", "</function_calls>"),
     "keys as tags": template(
@@ -140,6 +141,8 @@ def test_the_generic_dialect_can_be_chosen_and_its_options_are_not_ignored(tmp_p
 def test_a_bad_dialect_is_refused(tiny_path):
     with pytest.raises(strictcall.InvalidRequestError, match="must hold"):
         strictcall.Dialect("mine", "<run>")
+    with pytest.raises(strictcall.InvalidRequestError, match="a pair"):
+        strictcall.Dialect("mine", "<run {name}>", reasoning="<think>")
     with pytest.raises(strictcall.InvalidRequestError, match="'hermes'"):
         strictcall.Model(tiny_path, dialect="hermes")
 
@@ -151,3 +154,6 @@ def test_the_template_named_tool_use_serves_requests_with_tools(tmp_path):
         assert model.dialect.native
         assert "Plain" in spell(model, model.tokenize_chat(QUESTION))
         assert "Plain" not in spell(model, model.tokenize_chat(QUESTION, TOOLS))
+    named[1]["template"] = "Shows no calls" + CHATML
+    with strictcall.Model(write_tiny_model(tmp_path / "other.gguf", template=named)) as model:
+        assert "Plain" in spell(model, model.tokenize_chat(QUESTION, TOOLS))

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+import strictcall
+from strictcall.chat.dialect import Tags
 from strictcall.chat.layout import Layout
 from strictcall.chat.parser import ReplyParser
 from strictcall.chat.profile import profile_of
@@ -16,6 +18,7 @@ from strictcall.openai.tools import parse_tools
 from tests.chat import corpus
 from tests.chat.replies import CASES, TOOLS, Reply, load, tool
 
+ODD_KEYS = ["a", "a=b", ")", "x, y", 'say "hi"', "it's", " a b ", "", "é/\n"]
 FAMILIES = pytest.mark.parametrize(
     "name",
     [
@@ -115,10 +118,28 @@ def test_the_schema_gives_unquoted_text_its_type(tmp_path, schema, text, value):
 def test_keys_that_the_schema_does_not_list_come_back(name, tmp_path):
     counts = {"type": "object", "additionalProperties": {"type": "integer"}}
     parameters = {"properties": {"counts": counts}, "additionalProperties": {"type": "string"}}
-    call = ("f", {"counts": {"a b": 1, "c": 2}, "other": "3"})
+    call = ("f", {"counts": {"a b": 1, "c.d (e)": 2}, "other": "3"})
     with load(tmp_path, corpus.template(name)) as model:
         reply = Reply(model, tools=[{"name": "f", "parameters": parameters}])
         assert reply.read(written(model.dialect, [call]))[2] == [call]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "arguments"),
+    [
+        ({"properties": {key: {} for key in ODD_KEYS}}, {key: ['")', None] for key in ODD_KEYS}),
+        ({"additionalProperties": True}, dict.fromkeys(ODD_KEYS, "', b=")),
+        ({"anyOf": [{"required": [key], "properties": {key: {}}} for key in "ab"]}, {"b": 1.5}),
+        ({"properties": {"a": {"type": "string"}}}, {}),
+        ({"properties": {}}, {}),
+    ],
+)
+def test_keyword_arguments_take_any_key(tiny_path, parameters, arguments):
+    tags = Tags("{key}=", separator=", ", quoted=True)
+    dialect = strictcall.Dialect("keywords", "<run>{name}(", ")", tags=tags)
+    with strictcall.Model(tiny_path, dialect=dialect) as model:
+        reply = Reply(model, tools=[{"name": "f", "parameters": parameters}])
+        assert reply.read(written(dialect, [("f", arguments)]))[2] == [("f", arguments)]
 
 
 @contextlib.contextmanager

@@ -24,7 +24,8 @@ from tests.support.tiny import CHATML, write_tiny_model
         ("{% for i in range(99999) %}{{ 'a' * 9999 }}{% endfor %}", "characters"),
         ("{% set x %}{% for i in range(99999) %}{{ 'a' * 9999 }}{% endfor %}{% endset %}", "steps"),
         (
-            "{% set n = namespace(s='a') %}{% for i in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+            "{% set n = namespace(s='a') %}{% for i in range(99) %}"
+            "{% set n.s = n.s ~ n.s %}{% endfor %}",
             "characters",
         ),
         (

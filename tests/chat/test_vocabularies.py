@@ -105,3 +105,10 @@ def test_every_token_keeps_its_exact_bytes(model):
     assert max(map(len, vocabulary.pieces)) > 32
     assert all(map(vocabulary.has_byte, "🫖".encode()))
     assert spell(model, model.tokenize("a 🫖\n")) == "a 🫖\n"
+
+
+def test_a_long_prompt_is_tokenised_in_sections_to_the_same_tokens(model):
+    turns = [*QUESTION, {"role": "assistant", "content": "An answer. "}] * 200
+    tokens = model.tokenize_chat([*turns, *QUESTION], TOOLS)
+    text = spell(model, tokens)
+    assert len(text) > 10_000 and model._engine.vocabulary.tokenize(text.encode()) == tokens

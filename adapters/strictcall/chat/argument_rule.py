@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from strictcall.chat.dialect import Dialect, Notation, Tags
+from strictcall.chat.dialect import NOT_IN_KEYWORDS, Dialect, Notation, Tags
 from strictcall.chat.layout import literal_start
 from strictcall.grammar.rules import EMPTY, Lexeme, Pattern, Repeat, Rule, concat, either
 from strictcall.grammar.schema import Writer
@@ -15,7 +15,8 @@ from strictcall.messages import Tool
 
 _INDENT = Pattern(r"\n[ \t]{0,48}")
 # A key that the schema does not list stops short of whatever could be markup.
-_NOT_IN_KEYS = tuple("\"'<>/{}[](),=\n")
+_NOT_IN_BARE_KEYS = tuple("{}[],<\n")
+_NOT_IN_TAGS = tuple('"<>\n')
 
 
 def arguments_rule(dialect: Dialect, tool: Tool) -> Rule:
@@ -24,7 +25,7 @@ def arguments_rule(dialect: Dialect, tool: Tool) -> Rule:
         notation = dataclasses.replace(notation, sorted_keys=False)
     writer: Writer | None = None
     if dialect.tags:
-        writer = _TagWriter(notation, dialect.tags, literal_start(dialect.call_close))
+        writer = _TagWriter(notation, dialect.tags, dialect)
     elif notation != Notation():
         writer = _NotationWriter(notation, lenient=notation.quote != '"')
     return tool.schema.rule(writer, any_order=not tool.ordered)
@@ -55,7 +56,8 @@ class _NotationWriter(Writer):
 
     def member(self, key: String, value: Value) -> Rule:
         if self._notation.raw:
-            return concat(self._bare_key(key, self._notation.colon), self.value(value))
+            bare = self._bare_key(key, self._notation.colon, _NOT_IN_BARE_KEYS)
+            return concat(bare, self.value(value))
         return super().member(key, value)
 
     def array(self, shape: Array) -> Rule:
@@ -70,17 +72,18 @@ class _NotationWriter(Writer):
         names = [member.name.lower() for member in shape.members]
         return (False, True) if self._notation.sorted_keys and names != sorted(names) else (False,)
 
-    def _bare_key(self, key: String, closer: str) -> Rule:
+    def _bare_key(self, key: String, closer: str, without: tuple[str, ...]) -> Rule:
         if key.choices is not None:
             return Lexeme(concat(either(*key.choices), closer))
-        return self.raw(dataclasses.replace(key, least=max(key.least, 1)), closer, _NOT_IN_KEYS)
+        return self.raw(dataclasses.replace(key, least=max(key.least, 1)), closer, without)
 
 
 class _TagWriter(_NotationWriter):
-    def __init__(self, notation: Notation, tags: Tags, closer: str) -> None:
-        super().__init__(notation, lenient=True)
+    def __init__(self, notation: Notation, tags: Tags, dialect: Dialect) -> None:
+        super().__init__(notation, lenient=not (tags.quoted and notation.quote == '"'))
+        self._dialect = dialect
         self._tags = tags
-        self._followers = tags.followers(closer)
+        self._followers = tags.followers(literal_start(dialect.call_close))
 
     def root(self, value: Value, any_order: bool) -> Rule:
         objects = (shape for shape in value.shapes if isinstance(shape, Object))
@@ -113,8 +116,19 @@ class _TagWriter(_NotationWriter):
         for opening, shapes in by_opening.items():
             before, _, after = opening.partition("{key}")
             bodies = (self._body(shape, end) for shape in shapes)
-            options.append(concat(before, self._bare_key(key, after), either(*bodies)))
-        return concat(either(*options), self._bare_key(key, after_key) if repeats_key else "")
+            options.append(concat(before, self._tag_key(key, after), either(*bodies)))
+        return concat(either(*options), self._tag_key(key, after_key) if repeats_key else "")
+
+    def _tag_key(self, key: String, closer: str) -> Rule:
+        tags, dialect = self._tags, self._dialect
+        if key.choices is not None:
+            return Lexeme(concat(either(*map(dialect.spell_key, key.choices)), closer))
+        if dialect.keywords:
+            quoted = Lexeme(concat(self.quoted(key), closer))
+            return either(self._bare_key(key, closer, NOT_IN_KEYWORDS), quoted)
+        # Where the key is the tag's name, a slash would make a closing tag of it.
+        without = _NOT_IN_TAGS + ("/",) * ("<{key}" in tags.open)
+        return self._bare_key(key, closer, _NOT_IN_BARE_KEYS if tags.quoted else without)
 
     def _body(self, shape: Shape, end: str) -> Rule:
         return self.later((shape, end), lambda: either(*self._spellings(shape, end)))
@@ -128,7 +142,7 @@ class _TagWriter(_NotationWriter):
             if tags.wrapper:
                 opener, closer = tags.wrapper
                 yield Lexeme(concat(opener, self.raw(shape, closer + end)))
-        elif isinstance(shape, String) and not self._notation.raw and _is_free(shape):
+        elif isinstance(shape, String) and self._notation.quote == "'" and _is_free(shape):
             yield concat(either(*map(self._loosely_quoted, "'\"")), end)
         elif isinstance(shape, Constant | Number) and end:
             # One lexeme, so that it runs beside a string that starts alike.

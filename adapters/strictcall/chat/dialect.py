@@ -12,6 +12,8 @@ from strictcall.messages import ToolCall
 
 # Calls in one reply.
 MAX_CALLS = 16
+# A keyword argument's name that holds one of these is written as a JSON string.
+NOT_IN_KEYWORDS = tuple("\"'(),=\n")
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,11 @@ class Dialect:
     origin: str = dataclasses.field(default="given by the caller", compare=False)
 
     def __post_init__(self) -> None:
+        pairs = (self.variants, self.reasoning or ())
+        if not all(isinstance(pair, tuple) for pair in pairs) or len(pairs[1]) not in (0, 2):
+            raise InvalidRequestError("A dialect's variants are a tuple, and its reasoning a pair.")
+        if not all(isinstance(text, str) for text in self.markup()):
+            raise InvalidRequestError("A dialect's markers must be strings.")
         if not all("{name}" in spelling for spelling in self.call_opens):
             raise InvalidRequestError("A dialect's call_open and variants must hold {name}.")
         if not (self.answer_open or self.section_open or self.call_open != "{name}"):
@@ -136,6 +143,15 @@ class Dialect:
     @property
     def call_opens(self) -> tuple[str, ...]:
         return (self.call_open, *self.variants)
+
+    @property
+    def keywords(self) -> bool:
+        """Whether arguments are written as in a call in Python."""
+        return bool(self.tags and self.tags.quoted and not self.notation.raw)
+
+    def spell_key(self, key: str) -> str:
+        odd = not key or any(char in key for char in NOT_IN_KEYWORDS)
+        return json.dumps(key, ensure_ascii=False) if self.keywords and odd else key
 
     def write_calls(self, calls: Sequence[ToolCall]) -> str:
         written = (self.write_call(call, index) for index, call in enumerate(calls))
@@ -161,7 +177,7 @@ class Dialect:
             return self.notation.write(value)
 
         return tags.separator.join(
-            tags.opening(key, json_type(value)) + write(value) + tags.closing(key)
+            tags.opening(self.spell_key(key), json_type(value)) + write(value) + tags.closing(key)
             for key, value in members
         )
 
@@ -171,13 +187,6 @@ class Dialect:
             return dataclasses.replace(self, answer_open="")
         opening = self.interlude + self.section_open
         return dataclasses.replace(self, answer_open="", interlude="", section_open=opening)
-
-    def exits(self) -> tuple[str, ...]:
-        """The texts that end reasoning or an unquoted string."""
-        exits = [*(self.reasoning or ())[1:], self.notation.quote if self.notation.raw else ""]
-        if tags := self.tags:
-            exits += [tags.value_end, tags.wrapper[1] + tags.value_end if tags.wrapper else ""]
-        return tuple(filter(None, exits))
 
     def markup(self) -> Iterator[str]:
         """Every fixed text that a reply may hold."""

@@ -49,8 +49,6 @@ class Script:
     ends_on_repeat: bool = False
     # Adds what a rule cannot say, such as a budget in tokens.
     steer: Callable[[Matcher], Matcher] | None = None
-    # The texts that end reasoning or an unquoted string.
-    exits: tuple[str, ...] = ()
 
 
 class ChatFormat:
@@ -83,6 +81,9 @@ class ChatFormat:
         plain = source or metadata.get(_TEMPLATE_KEY) or metadata.get(f"{_TEMPLATE_KEY}.default")
         for_tools = source or metadata.get(f"{_TEMPLATE_KEY}.tool_use")
         self._plain, self._for_tools = load(plain or for_tools), load(for_tools or plain)
+        if isinstance(self._plain, Speaker) and not _is_native(self._for_tools):
+            # The generic dialect writes ordinary turns, which are the default template's.
+            self._for_tools = self._plain
         self.dialect = GENERIC if isinstance(self._for_tools, str) else self._for_tools.dialect
         _logger.info("The tool-call dialect is %s: %s.", self.dialect.name, self.dialect.origin)
         if self.dialect.native and generic.customised:
@@ -106,6 +107,7 @@ class ChatFormat:
         if dialect.answer_open and text.endswith(dialect.answer_open):
             dialect = dialect.inside_answer()
         layout = self._layout(dialect, speaker.banned, request, state)
+        layout = dataclasses.replace(layout, continuing=answering)
         prompt = self._with_bos(speaker.shield.encode(text))
         framed = bool(request.tools or speaker.dialect.answer_open)
         if not (framed or layout.dialect.reasoning):
@@ -134,7 +136,6 @@ class ChatFormat:
             markers=speaker.markers,
             ends_on_repeat=True,
             steer=steer,
-            exits=layout.dialect.exits(),
         )
 
     def prompt(self, request: Request) -> list[int]:
@@ -195,6 +196,10 @@ class ChatFormat:
         if self._vocabulary.adds_bos and bos is not None and bos not in tokens[:2]:
             return [bos, *tokens]
         return tokens[1:] if tokens[:2] == [bos, bos] else tokens
+
+
+def _is_native(speaker: Speaker | str) -> bool:
+    return isinstance(speaker, Speaker) and speaker.dialect.native
 
 
 def _plain_script(prompt: list[int], request: Request) -> Script:

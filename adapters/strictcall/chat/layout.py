@@ -26,12 +26,14 @@ class Layout:
     output: Output | None = None
     # Markup that free text may not hold.
     banned: tuple[str, ...] = ()
+    # Whether the answer has begun in the prompt, so that whitespace is a part of it.
+    continuing: bool = False
 
     @property
     def key(self) -> Hashable:
         tools = tuple((tool.name, tool.schema.key, tool.ordered) for tool in self.tools)
         output = self.output.key if self.output else None
-        choices = (self.thinking, self.single_call, self.may_answer)
+        choices = (self.thinking, self.single_call, self.may_answer, self.continuing)
         return (self.dialect, tools, output, self.banned, choices)
 
     @cached_property
@@ -39,7 +41,7 @@ class Layout:
         """Whether whitespace may come before the calls or the answer."""
         dialect = self.dialect
         opening = dialect.section_open + dialect.call_open if self.tools else ""
-        return bool(dialect.reasoning) or opening[:1].isspace()
+        return not self.continuing and (bool(dialect.reasoning) or opening[:1].isspace())
 
     @cached_property
     def answer_close(self) -> str:

@@ -45,10 +45,12 @@ class _ReplyRule:
         self._dialect = dialect = layout.dialect
         self._bodies = {
             tool.name: concat(
-                arguments_rule(dialect, tool), _spelled(fill(dialect.call_close, name=tool.name))
+                arguments_rule(dialect, tool), *_parts(fill(dialect.call_close, name=tool.name))
             )
             for tool in layout.tools
         }
+        # The choice among the tools, by what follows the name. All calls share it.
+        self._named: dict[str, Rule] = {}
         self._after_first_call = self._further_calls()
 
     def whole(self) -> Rule:
@@ -92,9 +94,11 @@ class _ReplyRule:
             after = (it.removeprefix(close) for it in layout.openings(lead) if it.startswith(close))
             spaces = [text.removesuffix(text.lstrip()) for text in after]
             stops.append(_branch(close, either("", *spaces)))
-        banned = tuple(dict.fromkeys([*layout.banned, *(stop.trigger for stop in stops)]))
+        # A trigger fires where it stands, so only text that no trigger ends has to avoid them.
+        triggers = dict.fromkeys(stop.trigger for stop in stops)
+        banned = tuple(text for text in dict.fromkeys(layout.banned) if text not in triggers)
         regex = _ANY if self._dialect.native or not self._dialect.answer_open else rf"\S{_ANY}"
-        return either(Pattern(regex, banned), *_after(stops, regex, banned))
+        return either(Pattern(regex, (*banned, *triggers)), *_after(stops, regex, banned))
 
     def _anchored(self, branches: list[_Branch]) -> Rule:
         """One of `branches`, with no text before it."""
@@ -110,7 +114,7 @@ class _ReplyRule:
 
     def _calls(self, lead: str) -> Iterator[_Branch]:
         for opening in self._layout.openings(lead):
-            if is_distinctive(opening) or not literal_start(opening):
+            if is_distinctive(opening):
                 start = trigger(literal_start(opening))
                 yield _Branch(
                     start, concat(self._call(opening[len(start) :]), self._after_first_call)
@@ -124,11 +128,13 @@ class _ReplyRule:
 
     def _call(self, opening: str) -> Rule:
         shared, _, rest = opening.partition("{name}")
-        named = (
-            concat(name, _spelled(fill(rest, name=name)), body)
-            for name, body in self._bodies.items()
-        )
-        return concat(_spelled(shared), either(*named))
+        if rest not in self._named:
+            named = (
+                concat(*_parts(name + fill(rest, name=name)), body)
+                for name, body in self._bodies.items()
+            )
+            self._named[rest] = either(*named)
+        return concat(_spelled(shared), self._named[rest])
 
     def _further_calls(self) -> Rule:
         dialect = self._dialect
@@ -166,10 +172,9 @@ def _as_in_json(text: str) -> Rule:
 
 
 def _spelled(text: str) -> Rule:
-    parts = SLOT.split(text)
-    return concat(
-        *(
-            Pattern(f"{SLOT_CHARACTERS[part]}{{1,{_LONGEST_SLOT[part]}}}") if index % 2 else part
-            for index, part in enumerate(parts)
-        )
-    )
+    return concat(*_parts(text))
+
+
+def _parts(text: str) -> Iterator[Rule | str]:
+    for index, part in enumerate(SLOT.split(text)):
+        yield Pattern(f"{SLOT_CHARACTERS[part]}{{1,{_LONGEST_SLOT[part]}}}") if index % 2 else part

@@ -1,41 +1,19 @@
 """What a rule cannot say about a reply, since it concerns tokens and not text."""
 
-import copy
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 
 from strictcall.chat.layout import Layout
+from strictcall.engine.steering.base import Narrowed, spell
 from strictcall.grammar.matcher import Mask, Matcher
 from strictcall.grammar.vocabulary import Vocabulary
 
 
-class _Wrapper:
+class _Wrapper(Narrowed):
     def __init__(self, inner: Matcher, vocabulary: Vocabulary, markers: frozenset[int]) -> None:
-        self._inner = inner
-        self._vocabulary = vocabulary
+        super().__init__(inner, vocabulary)
         self._markers = markers
-
-    def allows(self, token: int) -> bool:
-        return self._inner.allows(token)
-
-    def advance(self, tokens: Sequence[int]) -> None:
-        self._inner.advance(tokens)
-
-    def complete(self) -> bool:
-        return self._inner.complete()
-
-    def finished(self) -> bool:
-        return self._inner.finished()
-
-    def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._inner = self._inner.copy()
-        return twin
-
-    def _spell(self, tokens: Sequence[int]) -> bytes:
-        return b"".join(self._vocabulary.pieces[token] for token in tokens)
 
 
 class WholeMarkers(_Wrapper):
@@ -46,7 +24,7 @@ class WholeMarkers(_Wrapper):
 
     def forced(self) -> list[int]:
         tokens = self._inner.forced()
-        data = self._spell(tokens)
+        data = spell(self._vocabulary, tokens)
         cuts = [
             (len(data) - size, marker)
             for marker in self._markers

@@ -32,6 +32,7 @@ class TagReader:
         for kind in _TYPES:
             before, _, after = tags.opening("{key}", kind).partition("{key}")
             self._openings.setdefault((before, after), set()).add(kind)
+        self._keywords = tags.quoted and not notation.raw
         self._followers = ""
         objects = (shape for shape in schema.root.shapes if isinstance(shape, Object))
         self._declared = {member.name for shape in objects for member in shape.members}
@@ -39,7 +40,8 @@ class TagReader:
     def read(self, closer: str) -> Reading[None]:
         """Reads up to `closer`, which follows the arguments."""
         scanner, tags = self._scanner, self._tags
-        self._followers = tags.followers(closer)
+        # Only Python's strings may come unescaped.
+        self._followers = tags.followers(closer) if self._notation.quote == "'" else ""
         self._sink("{")
         ends = (tags.end + closer, tags.empty + closer)
         if not (yield from scanner.peek(ends)):
@@ -66,6 +68,10 @@ class TagReader:
         before = yield from self._scanner.expect(*(before for before, _ in self._openings))
         afters = tuple(sorted(after for start, after in self._openings if start == before))
         parts: list[str] = []
+        if self._keywords and (yield from self._scanner.next_char()) == '"':
+            yield from read_quoted(self._scanner, parts.append)
+            after = yield from self._scanner.expect(*afters)
+            return json.loads("".join(parts)), self._openings[before, after]
         while True:
             after = yield from self._scanner.until(afters, parts.append)
             key = "".join(parts)
@@ -80,7 +86,7 @@ class TagReader:
         end, _, after_key = tags.close.partition("{key}")
         if len(path) == 1 and path[0] in self._declared:
             end, after_key = tags.closing(str(path[0])), ""
-        if tags.quoted and not self._notation.raw and (yield from scanner.next_char()) in "\"'":
+        if self._keywords and (yield from scanner.next_char()) in "\"'":
             yield from read_quoted(scanner, sink, self._followers)
             yield from scanner.expect(end)
         elif tags.item and (yield from scanner.accept(end)):

@@ -11,6 +11,8 @@ from strictcall.errors import InvalidRequestError
 # Some of llama.cpp's pre-tokenizers recurse per character and overflow the stack on long runs.
 _LONGEST_RUN = 1000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN},}}|(?<!\s)\s{{{_LONGEST_RUN},}}")
+# llama.cpp's search for special tokens takes time in the square of their number in one text.
+_SECTION = 2000
 # Goes before a continuation, to take the space that SentencePiece adds at the start.
 _LEAD = b"\x02"
 
@@ -48,7 +50,8 @@ class Vocabulary:
         """Tokenises the parts as one text, in which no token spans two of them."""
         tokens: list[int] = []
         for part in parts:
-            for run in filter(None, self._short_runs(part)):
+            runs = (run for section in self._sections(part) for run in self._short_runs(section))
+            for run in filter(None, runs):
                 try:
                     data = run.encode()
                 except UnicodeEncodeError as error:
@@ -105,6 +108,17 @@ class Vocabulary:
             if tokens[: len(self._lead)] == self._lead:
                 return tokens[len(self._lead) :]
         return self.tokenize(data)
+
+    def _sections(self, text: str) -> list[str]:
+        """Cuts before special tokens, where the tokenizer would cut too."""
+        cuts, end = [0], 0
+        for found in self.find_special(text) if len(text) > _SECTION else ():
+            start = found.start()
+            # Some special tokens swallow the whitespace before them.
+            if start >= max(end, cuts[-1] + _SECTION) and not text[start - 1].isspace():
+                cuts.append(start)
+            end = max(end, found.end(1))
+        return _split(text, cuts[1:])
 
     def _short_runs(self, text: str) -> list[str]:
         cuts = []
