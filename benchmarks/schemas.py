@@ -106,9 +106,8 @@ def score_compiling(path, count):
             counts.update(compiled=1, usable=int(usable), exact=int(usable and exact))
             if not usable:
                 counts["reordered"] += order_only
-                print(
-                    f"{case['id']}: {'keys out of order' if order_only else 'refuses a valid instance'}"
-                )
+                why = "keys out of order" if order_only else "refuses a valid instance"
+                print(f"{case['id']}: {why}")
     print(f"{counts['schemas']} schemas")
     ordered = counts["schemas"] - counts["reordered"]
     print(f"{ordered} of them have no valid instance that is refused only for its key order")

@@ -9,7 +9,8 @@ import strictcall
 from strictcall import Choice, Generator, GrammarError, JsonSchema, Regex
 from strictcall.grammar.compiler import Compiler
 from strictcall.grammar.ending import Position
-from strictcall.grammar.rules import Pattern, Text, Through, concat
+from strictcall.grammar.outlines import OutlinesMatcher
+from strictcall.grammar.rules import Pattern, Text, Through, concat, either
 from strictcall.grammar.schema import schema_of
 from tests.grammar import fuzzing
 from tests.grammar.fuzzing import ENGINES, VOCABULARY, admits, wander
@@ -107,3 +108,15 @@ def test_the_shortest_ending_completes_any_prefix():
             assert len(ending) <= len(text) - cut
             checked += 1
     assert checked > 200
+
+
+def test_auto_indexes_only_short_patterns_and_choices():
+    compiler = Compiler(VOCABULARY)
+
+    def indexed(rule):
+        return isinstance(compiler.matcher(rule, lambda: rule, "auto"), OutlinesMatcher)
+
+    assert indexed(either("yes", "no"))
+    assert indexed(Pattern("[0-9]{4}-[0-9]{2}"))
+    assert not indexed(Pattern("[a-z ]+"))
+    assert not indexed(schema_of(Order).rule())

@@ -1,14 +1,16 @@
 """Chooses a grammar engine for a rule, and keeps what it compiled."""
 
+import contextlib
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from strictcall.errors import GrammarError
 from strictcall.grammar.llguidance import LLGuidance
 from strictcall.grammar.matcher import Matcher
-from strictcall.grammar.outlines import Outlines
+from strictcall.grammar.outlines import Outlines, is_small
 from strictcall.grammar.rules import Rule
 from strictcall.grammar.vocabulary import Vocabulary
 
@@ -61,11 +63,18 @@ class Compiler:
         markers: frozenset[int] = frozenset(),
     ) -> Matcher:
         """A fresh matcher for the rule that `key` identifies. `markers` count as text."""
-        engine = Outlines if backend == "outlines" else LLGuidance
+
+        def compile_on(engine: type[LLGuidance | Outlines], rule: Rule) -> Matcher:
+            view = self._views.get((engine, markers), lambda: engine(self._vocabulary, markers))
+            return view.compile(rule)
 
         def compile_rule() -> Matcher:
-            view = self._views.get((engine, markers), lambda: engine(self._vocabulary, markers))
-            return view.compile(build())
+            rule = build()
+            if backend == "auto" and is_small(rule):
+                # Both engines allow the same texts, so "auto" may take either.
+                with contextlib.suppress(GrammarError):
+                    return compile_on(Outlines, rule)
+            return compile_on(Outlines if backend == "outlines" else LLGuidance, rule)
 
-        cache = self._indexes if engine is Outlines else self._grammars
-        return cache.get((key, markers), compile_rule).copy()
+        cache = self._indexes if backend == "outlines" else self._grammars
+        return cache.get((key, backend, markers), compile_rule).copy()

@@ -59,7 +59,9 @@ class LLGuidance:
         matcher = new_matcher(self._tokenizer, to_lark(rule))
         if matcher.is_error():
             if "symbols.len()" in matcher.get_error():
-                raise GrammarError("The grammar is too large: llguidance takes 65,000 symbols.")
+                raise GrammarError(
+                    "The grammar is too large: it has over 65,000 symbols. Use fewer tools or smaller schemas."
+                )
             raise GrammarError(f"The grammar does not compile: {matcher.get_error():.500}")
         return LLGuidanceMatcher(matcher, self._vocabulary)
 

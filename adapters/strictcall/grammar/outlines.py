@@ -1,5 +1,6 @@
 """Runs regular rules on outlines-core, which indexes every token in every state beforehand."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,18 +10,24 @@ import outlines_core
 from strictcall.errors import GenerationError, GrammarError
 from strictcall.grammar.matcher import Mask, unpack_mask
 from strictcall.grammar.regex import chars
-from strictcall.grammar.regex.automaton import TooLargeError, determinise
+from strictcall.grammar.regex.automaton import MAX_STATES, TooLargeError, determinise
 from strictcall.grammar.regex.plain import NotRegularError, plain
 from strictcall.grammar.regex.write import write
-from strictcall.grammar.rules import Rule
+from strictcall.grammar.rules import Concat, Either, Pattern, Rule, Text
 from strictcall.grammar.vocabulary import Vocabulary
 
 # An index takes time for each token in each state, and memory where most tokens are allowed.
 _MAX_VISITS = 400_000_000
 _MAX_ENTRIES = 10_000_000
+_SMALL_LENGTH = 200
+_SMALL_STATES = 64
 _LETTERS = chars.of("aeiost")
 # How many forced tokens at the end a longer token may replace.
 _LOOK_BACK = 4
+# outlines-core also builds an automaton that finds the regex anywhere in a text, which can take
+# exponential time. A first character that occurs nowhere else prevents that. Unicode reserves this
+# one for such uses.
+_START = "\U0010ffff"
 
 
 class Outlines:
@@ -36,6 +43,7 @@ class Outlines:
         for token, piece in enumerate(vocabulary.pieces):
             if piece and token not in hidden:
                 tokens[piece].append(token)
+        tokens[_START.encode()] = [len(self.lengths)]
         self._tokens = outlines_core.Vocabulary(min(vocabulary.ends), dict(tokens))
 
     def compile(self, rule: Rule) -> "OutlinesMatcher":
@@ -43,23 +51,61 @@ class Outlines:
             regular = plain(rule)
             self._check_size(regular)
             # Without the anchor, it stops at the first match.
-            index = outlines_core.Index(rf"(?:{write(regular)})\z", self._tokens)
+            regex = rf"{_START}(?:{write(regular, _spell)})\z"
+            index = outlines_core.Index(regex, self._tokens)
         except (TooLargeError, RecursionError):
             raise _refusal("its index would be too large") from None
         except (NotRegularError, ValueError) as error:
             raise _refusal(f"{error!s:.300}") from None
-        return OutlinesMatcher(_Index(index, self), index.get_initial_state())
+        start = index.get_next_state(index.get_initial_state(), len(self.lengths))
+        if start is None:
+            raise _refusal("it matches no text")
+        return OutlinesMatcher(_Index(index, self), start)
 
     def _check_size(self, rule: Rule) -> None:
-        states = wide = 0
-        for moves in determinise([rule]).moves:
-            allowed = chars.merge(span for ranges in moves.values() for span in ranges)
-            # A character of several bytes passes through states of its own.
-            states += 1 + 4 * sum(high > 0x7F for _, high in allowed)
-            wide += chars.common(allowed, _LETTERS) == _LETTERS
+        states, wide = _measure(rule, MAX_STATES)
         size = max(len(self.lengths), 10_000)
         if states * size > _MAX_VISITS or wide * size > _MAX_ENTRIES:
             raise TooLargeError
+
+
+def is_small(rule: Rule) -> bool:
+    """Whether it is a short pattern or choice, whose index is quick to build and to keep."""
+    if _length(rule) > _SMALL_LENGTH:
+        return False
+    try:
+        states, wide = _measure(plain(rule), _SMALL_STATES)
+    except (NotRegularError, TooLargeError):
+        return False
+    return states <= _SMALL_STATES and not wide
+
+
+def _length(rule: Rule, depth: int = 4) -> float:
+    match rule:
+        case Text():
+            return len(rule.text)
+        case Pattern() if not rule.without:
+            return len(rule.regex)
+        case Concat() if depth:
+            return sum(_length(part, depth - 1) for part in rule.parts)
+        case Either() if depth:
+            return sum(_length(option, depth - 1) for option in rule.options)
+    return math.inf
+
+
+def _measure(rule: Rule, limit: int) -> tuple[int, int]:
+    """About how many states its index has, and in how many of them most words are allowed."""
+    states = wide = 0
+    for moves in determinise([rule], limit=limit).moves:
+        allowed = chars.merge(span for ranges in moves.values() for span in ranges)
+        # A character of several bytes passes through states of its own.
+        states += 1 + 4 * sum(high > 0x7F for _, high in allowed)
+        wide += chars.common(allowed, _LETTERS) == _LETTERS
+    return states, wide
+
+
+def _spell(ranges: chars.Ranges) -> str:
+    return chars.spell(chars.minus(ranges, chars.of(_START)))
 
 
 def _refusal(reason: str) -> GrammarError:

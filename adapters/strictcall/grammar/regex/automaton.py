@@ -76,7 +76,9 @@ class _Nondeterministic:
         return frozenset(states)
 
 
-def determinise(rules: Sequence[Rule], excluded: Sequence[Rule] = ()) -> Automaton:
+def determinise(
+    rules: Sequence[Rule], excluded: Sequence[Rule] = (), limit: int = MAX_STATES
+) -> Automaton:
     """For the texts that match all of the plain `rules` and none of `excluded`."""
     machine = _Nondeterministic()
     spans = []
@@ -98,7 +100,7 @@ def determinise(rules: Sequence[Rule], excluded: Sequence[Rule] = ()) -> Automat
                     subsets.append(following)
                 number = numbers[following]
                 moves[number] = chars.merge((*moves.get(number, ()), *ranges))
-        if len(subsets) > MAX_STATES or work > _MAX_WORK:
+        if len(subsets) > limit or work > _MAX_WORK:
             raise TooLargeError
         automaton.moves.append(moves)
         accepted = all(end in subset for _, end in needed)
