@@ -116,7 +116,7 @@ class _Grammar:
         separator, bit = self._symbols(rule.separator), 0
         first, later, finished = [], [], []
         for chain in rule.chains:
-            end, needed = bit + len(chain), []
+            end, needed = bit + len(chain), list[str]()
             for part, required in chain:
                 symbols, condition = (
                     self._symbols(part),
