@@ -65,7 +65,9 @@ class Compiler:
         """A fresh matcher for the rule that `key` identifies. `markers` count as text."""
 
         def compile_on(engine: type[LLGuidance | Outlines], rule: Rule) -> Matcher:
-            view = self._views.get((engine, markers), lambda: engine(self._vocabulary, markers))
+            view = self._views.get(
+                (engine.__name__, markers), lambda: engine(self._vocabulary, markers)
+            )
             return view.compile(rule)
 
         def compile_rule() -> Matcher:

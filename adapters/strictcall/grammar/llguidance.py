@@ -60,7 +60,7 @@ class LLGuidance:
         if matcher.is_error():
             if "symbols.len()" in matcher.get_error():
                 raise GrammarError(
-                    "The grammar is too large: it has over 65,000 symbols. Use fewer tools or smaller schemas."
+                    "The grammar has over 65,000 symbols. Use fewer tools or smaller schemas."
                 )
             raise GrammarError(f"The grammar does not compile: {matcher.get_error():.500}")
         return LLGuidanceMatcher(matcher, self._vocabulary)

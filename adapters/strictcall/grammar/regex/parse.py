@@ -50,7 +50,7 @@ class Regex:
 def parse_search(source: str) -> Regex:
     """The texts in which a JSON Schema pattern is found. Raises `ValueError` if it is malformed."""
     parser = _Parser(source, engine=False)
-    options = [
+    options: list[Rule] = [
         Concat((EMPTY if starts else ANY_TEXT, rule, EMPTY if ends else ANY_TEXT))
         for (starts, ends), rule in parser.parse().items()
     ]

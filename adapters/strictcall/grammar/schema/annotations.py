@@ -70,7 +70,7 @@ def _rebuilt(kind: Any, done: dict[Any, Any]) -> Any:
     rebuilt.__doc__ = kind.__doc__ and summary(kind)
     for name, hint in hints.items():
         required = name in kind.__required_keys__
-        while (origin := get_origin(hint)) in (Required, NotRequired, ReadOnly):
+        while (origin := typing.cast(Any, get_origin(hint))) in (Required, NotRequired, ReadOnly):
             required = required if origin is ReadOnly else origin is Required
             hint = get_args(hint)[0]
         notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()

@@ -24,7 +24,7 @@ _FRACTIONAL = r"-?[0-9]{1,9}\.[0-9]{0,5}[1-9]"
 def listed_numbers(values: Iterable[float | Fraction]) -> Pattern:
     spellings: list[str] = []
     for value in values:
-        if value == int(value) and (isinstance(value, int) or abs(value) < 1e16):
+        if value == int(value) and (isinstance(value, int) or -1e16 < value < 1e16):
             spellings += [str(int(value))] + [repr(value)] * isinstance(value, float)
         else:
             spellings += [repr(float(value)), f"{Decimal(repr(float(value))):f}"]
@@ -98,7 +98,7 @@ def _signed(low: Bound | None, high: Bound | None, decimals: int, exponents: boo
     ):
         # Zero has no minus sign.
         floor = Fraction(len(sign), 10**decimals)
-        yield from (sign + it for it in _plain(max(start or 0, floor), end, decimals))
+        yield from (sign + it for it in _plain(max(start or floor, floor), end, decimals))
         if exponents and (end is None or end > 0):
             yield from (sign + it for it in _scientific(max(start or floor, Fraction()), end))
 

@@ -101,9 +101,8 @@ class Resolver:
             case Numbers():
                 rule, enforced = number_rule(draft.low, draft.high, draft.integer, draft.step)
                 doubts = draft.doubts if enforced else draft.doubts | draft.step_checks
-                return rule and Number(
-                    rule, "integer" if draft.integer else "number", doubts=doubts
-                )
+                kind = "integer" if draft.integer else "number"
+                return Number(rule, kind, doubts=doubts) if rule else None
             case Arrays():
                 return self._array(draft)
             case Objects():

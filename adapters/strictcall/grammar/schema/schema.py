@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import jsonschema_rs
 
@@ -143,7 +143,7 @@ def _within(value: Any, steps: Path) -> Path:
         keys = range(len(value)) if isinstance(value, list) else value
         if isinstance(value, dict | list) and step in keys:
             path.append(step)
-            value = value[step]
+            value = value[cast(Any, step)]
     return tuple(path)
 
 
