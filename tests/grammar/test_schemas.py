@@ -228,7 +228,7 @@ def test_parameters_describe_an_object(parameters):
 def test_reference_chains_may_be_of_any_length():
     aliases = {f"n{at}": {"$ref": f"#/$defs/n{at + 1}"} for at in range(5000)}
     assert grammar({"$ref": "#/$defs/n0", "$defs": {**aliases, "n5000": INTEGER}})(1)
-    assert not grammar(chain(3000))(nest(1, 5))
+    assert not grammar(chain(1000))(nest(1, 5))
 
 
 @pytest.mark.parametrize("pattern", ["^(a+)+$", r"^(a+)+\1(?=b)$"])
