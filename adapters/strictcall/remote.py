@@ -149,7 +149,8 @@ class RemoteGenerator:
         return self._create
 
     def _arguments(self, messages: Any, options: dict[str, Any]) -> dict[str, Any]:
-        arguments, extra = {}, dict(options.get("extra_body") or {})
+        arguments: dict[str, Any] = {}
+        extra = dict(options.get("extra_body") or {})
         for name in _RESERVED:
             if name in options or name in extra:
                 raise InvalidRequestError(f"A Generator does not take {name}.")

@@ -14,6 +14,7 @@ from strictcall.grammar.compiler import Backend
 from strictcall.model import Model
 
 _KEY_VARIABLE = "STRICTCALL_API_KEY"
+_MODEL_OPTIONS = ("n_ctx", "n_gpu_layers", "embedding", "backend")
 _APP_OPTIONS = ("name", "api_key", "max_requests", "max_body_bytes")
 
 
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise StrictCallError('The server needs: pip install "strictcall[server]"') from error
 
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    settings = {name: given.get(name) for name in ("n_ctx", "n_gpu_layers", "embedding", "backend")}
+    settings = {name: given[name] for name in _MODEL_OPTIONS if name in given}
     if arguments.chat_template:
         settings["chat_template"] = read_text(arguments.chat_template)
     with (

@@ -45,7 +45,7 @@ def serve_app(
         max_ongoing_requests=_NO_QUEUE,
         ray_actor_options=dict(ray_actor_options or {}),
         request_router_config=RequestRouterConfig(
-            request_router_class=_ROUTER,
+            request_router_class=_ROUTER,  # type: ignore[arg-type]
             # Otherwise a replica that is slow to report its queue loses its conversations.
             request_router_kwargs={"num_fallback_replicas": 0},
         ),
