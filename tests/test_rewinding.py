@@ -111,9 +111,10 @@ def test_a_validator_that_crashes_fails_only_its_request(tiny):
 
 
 def test_the_starter_model_is_held_to_validators_and_unique_items(starter):
-    assert Generator(starter, Parcel)("Ship 3 boxes, keep dry.", temperature=0).boxes % 2 == 0
-    schema = JsonSchema({**TAGS, "minItems": 4, "maxItems": 4})
-    assert len(set(Generator(starter, schema)("List: cat, cat, cat, cat", temperature=0))) == 4
+    options = {"temperature": 0, "max_tokens": 100}
+    assert Generator(starter, Parcel)("Ship 3 boxes, keep dry.", **options).boxes % 2 == 0
+    pets = {**TAGS, "items": {"type": "string", "maxLength": 8}, "minItems": 4, "maxItems": 4}
+    assert len(set(Generator(starter, JsonSchema(pets))("List: cat, cat, cat", **options))) == 4
 
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)

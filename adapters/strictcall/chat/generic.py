@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from strictcall.chat import generic_prompt as wording
-from strictcall.chat.dialect import Dialect
+from strictcall.chat.dialect import Dialect, Tags
 from strictcall.chat.layout import literal_start
 from strictcall.chat.schema_text import describe_fields
 from strictcall.chat.template import Template
@@ -21,6 +21,8 @@ GENERIC = Dialect(
     call_open="Call: {name}(",
     call_close=")",
     separator="\n",
+    # Small models know keyword arguments from code, and fill them in better than a JSON object.
+    tags=Tags("{key}=", separator=", ", quoted=True),
     interlude=None,
     origin="the fallback: the model has no usable chat template",
 )
@@ -52,9 +54,12 @@ class GenericFormat:
         turns = self._with_tools(messages[len(system) :], request.tools, name)
         if not self._example:
             return system + turns
-        tools, example = wording.worked_example(with_text=self._offered)
-        system = system or [Message("system", wording.SYSTEM)]
-        return system + self._with_tools(example, tools, name) + turns
+        examples = [
+            turn
+            for tools, example in wording.worked_examples(with_text=self._offered)
+            for turn in self._with_tools(example, tools, name)
+        ]
+        return (system or [Message("system", wording.SYSTEM)]) + examples + turns
 
     def _with_tools(
         self, messages: Sequence[Message], tools: Sequence[Tool], no_action: str

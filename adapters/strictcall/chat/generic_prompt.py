@@ -1,6 +1,7 @@
 """The wording of the generic dialect. `benchmarks/` scores it; change it by that score."""
 
 import dataclasses
+import functools
 import itertools
 import json
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from strictcall.grammar.schema import schema_of
 from strictcall.messages import Message, Tool, ToolCall
 
 SYSTEM = "You turn requests into function calls."
-NO_ACTION = {"name": "reply", "description": "Greetings, thanks and small talk."}
+NO_ACTION = {"name": "reply", "description": "Greetings, thanks and anything else."}
 
 # A description stands before its name, which is spelled as in a call: a small model finds the
 # words of the request and copies what follows them.
@@ -32,44 +33,49 @@ REQUEST = "Request: "
 RESULT = "Result: "
 
 
-def _tool(name: str, description: str, **fields: tuple[str, str]) -> Tool:
-    properties = {key: {"type": kind, "description": text} for key, (kind, text) in fields.items()}
-    schema = {"type": "object", "properties": properties, "required": list(fields)[:2]}
+def _tool(name: str, description: str, required: int, **fields: dict[str, str]) -> Tool:
+    schema = {"type": "object", "properties": fields, "required": list(fields)[:required]}
     return Tool(name, description, schema_of(schema))
 
 
-def _calling(name: str, **arguments: object) -> Message:
-    return Message("assistant", tool_calls=(ToolCall("example", name, json.dumps(arguments)),))
+def _calling(name: str, *calls: dict[str, object]) -> Message:
+    made = tuple(ToolCall("example", name, json.dumps(arguments)) for arguments in calls)
+    return Message("assistant", tool_calls=made)
 
 
-def worked_example(*, with_text: bool) -> tuple[tuple[Tool, ...], tuple[Message, ...]]:
-    """A conversation that goes before the real one, and its tools."""
-    tools = (
-        _tool(
-            "book_table",
-            "Reserve a table at a restaurant.",
-            restaurant=("string", "The name of the restaurant."),
-            guests=("integer", "The number of guests."),
-            note=("string", "A note for the staff."),
-        ),
-        _tool(
-            "paint_needed",
-            "Work out the paint needed for a wall.",
-            width=("number", "The width in metres."),
-            colour=("string", "The colour of the paint."),
-            coats=("integer", "The number of coats. Default is 1."),
-        ),
+@functools.cache
+def worked_examples(*, with_text: bool) -> list[tuple[list[Tool], list[Message]]]:
+    """Conversations that go before the real one, each with its tools."""
+    text = {"type": "string"}
+    trains = _tool("departure_times", "List the trains that leave one station.", 1, station=text)
+    parcels = _tool("track_parcel", "Give the location of one parcel.", 1, code=text)
+    paint = _tool(
+        "paint_needed",
+        "Work out the paint needed for a wall.",
+        2,
+        width={"type": "number", "description": "The width in metres."},
+        colour={"type": "string", "description": "The colour of the paint."},
+        coats={"type": "integer", "description": "The number of coats. Default is 1."},
+        primer={"type": "boolean", "description": "Whether to add primer. Default is false."},
     )
-    text = (Message("user", "Thank you!"), Message("assistant", "You are welcome."))
-    result = (Message("tool", "7"), Message("assistant", "You need 7 litres of green paint."))
-    return tools, (
-        Message("user", "Reserve a table for four at the Blue Door."),
-        _calling("book_table", restaurant="Blue Door", guests=4),
-        *(text if with_text else ()),
+    talk = [
+        Message("tool", "9:40"),
+        Message("assistant", "The next train leaves at 9:40."),
+        Message("user", "Thank you!"),
+        Message("assistant", "You are welcome."),
+    ]
+    travel = [
+        Message("user", "When is the next train from Porto?"),
+        _calling("departure_times", {"station": "Porto"}),
+        *(talk if with_text else ()),
+        Message("user", "Where are my parcels K55 and M8?"),
+        _calling("track_parcel", {"code": "K55"}, {"code": "M8"}),
+    ]
+    painting = [
         Message("user", "How much green paint do I need for 2 coats on a wall 3.5 metres wide?"),
-        _calling("paint_needed", width=3.5, colour="green", coats=2),
-        *(result if with_text else ()),
-    )
+        _calling("paint_needed", {"width": 3.5, "colour": "green", "coats": 2}),
+    ]
+    return [([trains, parcels], travel), ([paint], painting)]
 
 
 _ANSWER_EXAMPLE = (
