@@ -77,6 +77,8 @@ def modernise(schema: dict[str, Any]) -> dict[str, Any]:
     }
     if isinstance(found.get("type"), str):
         found["type"] = [found["type"]]
+    # PHP writes an empty object as an empty list.
+    found |= {key: {} for key in SCHEMA_MAP if found.get(key) == []}
     # Draft 3 marks a property as required in place. Its parent reads that.
     if isinstance(found.get("required"), bool):
         del found["required"]
