@@ -78,7 +78,7 @@ def is_empty(rule: Rule) -> bool:
     return _is_empty(to_lark(Lexeme(concat(rule, "."))))
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def _is_empty(grammar: str) -> bool:
     matcher = LLMatcher(_bytes_tokenizer(), grammar, log_level=0, limits=_QUICK)
     matcher.compute_bitmask()

@@ -46,7 +46,7 @@ class Regex:
     portable: str
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def parse_search(source: str) -> Regex:
     """The texts in which a JSON Schema pattern is found. Raises `ValueError` if it is malformed."""
     parser = _Parser(source, engine=False)

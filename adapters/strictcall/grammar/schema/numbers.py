@@ -31,7 +31,7 @@ def listed_numbers(values: Iterable[float | Fraction]) -> Pattern:
     return Pattern("|".join(map(escape, dict.fromkeys(spellings))))
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def number_rule(
     low: Bound | None, high: Bound | None, integer: bool | None, step: Fraction | None
 ) -> tuple[Rule | None, bool]:

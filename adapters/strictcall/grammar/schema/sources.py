@@ -13,9 +13,9 @@ from strictcall.grammar.schema.annotations import arguments_type, readable
 from strictcall.grammar.schema.pydantic_hooks import Hooks, LegacyHooks, explain
 from strictcall.grammar.schema.schema import PythonType, Schema
 
-# As many as one request may have tools.
-_CACHED_SCHEMAS = 1024
-_CACHED_LARGE_SCHEMAS = 32
+# Whatever is kept lengthens the pauses of the garbage collector.
+_CACHED_SCHEMAS = 256
+_CACHED_LARGE_SCHEMAS = 16
 _SMALL = 5_000
 
 

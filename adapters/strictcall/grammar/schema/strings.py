@@ -90,7 +90,7 @@ def has_instance(shape: String) -> bool:
     return simple or not is_empty(body)
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def _start(pattern: Regex) -> tuple[int, ...]:
     """The characters that every match starts with."""
     points, waiting = [], [pattern.rule]
@@ -119,12 +119,12 @@ def _body(shape: String, quote: str | None, escape: Callable[[str], str]) -> Rul
     return Intersection(tuple(rules), tuple(excluded)) if len(rules + excluded) > 1 else rules[0]
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def _lengths(pattern: Regex) -> tuple[int, float]:
     return lengths(pattern.rule)
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def _spelled(pattern: Regex, quote: str | None) -> Pattern:
     return Pattern(write(pattern.rule, _spelling(quote)))
 
@@ -133,7 +133,7 @@ def _spelling(quote: str | None) -> Callable[[chars.Ranges], str]:
     return functools.partial(_spell_quoted, quote) if quote else chars.spell
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def _spell_quoted(quote: str, ranges: chars.Ranges) -> str:
     escaped = chars.common(ranges, _escaped(quote))
     if not escaped:

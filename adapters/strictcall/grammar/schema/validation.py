@@ -41,7 +41,7 @@ def accepted(pattern: str) -> str:
     return _pattern(pattern)[0]
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def _pattern(pattern: str) -> tuple[str, jsonschema_rs.Validator]:
     for spelling in (pattern, parse_search(pattern).portable):
         with contextlib.suppress(ValueError):
