@@ -142,6 +142,17 @@ def test_keyword_arguments_take_any_key(tiny_path, parameters, arguments):
         assert reply.read(written(dialect, [("f", arguments)]))[2] == [("f", arguments)]
 
 
+@FAMILIES
+@pytest.mark.parametrize("most", [20, 600, 100_000])
+def test_a_string_is_held_to_its_length_whatever_the_bound(name, tmp_path, most):
+    tools = [tool("f", ["a"], a={"type": "string", "minLength": 1, "maxLength": most})]
+    with load(tmp_path, corpus.template(name)) as model:
+        reply = Reply(model, tools=tools, tool_choice="required", enable_thinking=False)
+        fits, long = ([("f", {"a": text})] for text in ("a\n<b>", "a" * 700))
+        assert reply.read(written(model.dialect, fits))[2] == fits
+        assert (reply.allowed(written(model.dialect, long)) is None) == (most < 700)
+
+
 @contextlib.contextmanager
 def counting_steps(steps):
     """Counts the lines that run, and the characters that the scanner holds at each."""

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator
 
 from strictcall.chat.dialect import NOT_IN_KEYWORDS, Dialect, Notation, Tags
 from strictcall.chat.layout import literal_start
-from strictcall.grammar.rules import EMPTY, Lexeme, Pattern, Repeat, Rule, concat, either
+from strictcall.grammar.rules import EMPTY, Lexeme, Pattern, Repeat, Rule, Through, concat, either
 from strictcall.grammar.schema import Writer
 from strictcall.grammar.schema.shapes import Array, Constant, Number, Object, Shape, String, Value
 from strictcall.messages import Tool
 
+# llguidance takes minutes to count longer text while it also keeps a closer out of it.
+_LONGEST_EXACT = 512
 _INDENT = Pattern(r"\n[ \t]{0,48}")
 # A key that the schema does not list stops short of whatever could be markup.
 _NOT_IN_BARE_KEYS = tuple("{}[],<\n")
@@ -53,6 +55,15 @@ class _NotationWriter(Writer):
         if self._notation.raw:
             return concat(quote, self.raw(shape, quote))
         return either(*(self.quoted(shape, mark) for mark in dict.fromkeys('"' + quote)))
+
+    def raw(self, shape: String, closer: str, without: tuple[str, ...] = ()) -> Rule:
+        if shape.choices is not None or shape.most is None or shape.most <= _LONGEST_EXACT:
+            return super().raw(shape, closer, without)
+        unbounded = dataclasses.replace(shape, most=None)
+        if _is_free(dataclasses.replace(unbounded, least=0)):
+            return Through(closer, f"(?s:.{{{shape.least},{shape.most}}})")
+        # Validation still holds the value to its length.
+        return super().raw(unbounded, closer, without)
 
     def member(self, key: String, value: Value) -> Rule:
         if self._notation.raw:
@@ -138,8 +149,8 @@ class _TagWriter(_NotationWriter):
         tags = self._tags
         if isinstance(shape, String) and not tags.quoted:
             inner_tag = (tags.open.partition("{key}")[0],) if tags.item else ()
-            yield self.raw(shape, end, inner_tag + (tags.wrapper or ())[:1])
-            if tags.wrapper:
+            yield (plain := self.raw(shape, end, inner_tag + (tags.wrapper or ())[:1]))
+            if tags.wrapper and not isinstance(plain, Through):
                 opener, closer = tags.wrapper
                 yield Lexeme(concat(opener, self.raw(shape, closer + end)))
         elif isinstance(shape, String) and self._notation.quote == "'" and _is_free(shape):
