@@ -153,6 +153,14 @@ def test_a_string_is_held_to_its_length_whatever_the_bound(name, tmp_path, most)
         assert (reply.allowed(written(model.dialect, long)) is None) == (most < 700)
 
 
+@FAMILIES
+def test_a_value_of_any_type_may_be_nested(name, tmp_path):
+    calls = [("f", {"a": {"b": [1, "x", {"c": True}], "d": "e"}})]
+    with load(tmp_path, corpus.template(name)) as model:
+        reply = Reply(model, tools=[tool("f", ["a"], a={})], enable_thinking=False)
+        assert reply.read(written(model.dialect, calls))[2] == calls
+
+
 @contextlib.contextmanager
 def counting_steps(steps):
     """Counts the lines that run, and the characters that the scanner holds at each."""

@@ -8,7 +8,17 @@ from collections.abc import Callable, Iterator
 
 from strictcall.chat.dialect import NOT_IN_KEYWORDS, Dialect, Notation, Tags
 from strictcall.chat.layout import literal_start
-from strictcall.grammar.rules import EMPTY, Lexeme, Pattern, Repeat, Rule, Through, concat, either
+from strictcall.grammar.rules import (
+    EMPTY,
+    Lexeme,
+    Pattern,
+    Repeat,
+    Rule,
+    Text,
+    Through,
+    concat,
+    either,
+)
 from strictcall.grammar.schema import Writer
 from strictcall.grammar.schema.shapes import Array, Constant, Number, Object, Shape, String, Value
 from strictcall.messages import Tool
@@ -127,7 +137,9 @@ class _TagWriter(_NotationWriter):
         for opening, shapes in by_opening.items():
             before, _, after = opening.partition("{key}")
             bodies = (self._body(shape, end) for shape in shapes)
-            options.append(concat(before, self._tag_key(key, after), either(*bodies)))
+            tag = concat(before, self._tag_key(key, after))
+            # An inner tag is one lexeme, so that it runs beside a string in the same place.
+            options.append(concat(tag if outermost else Lexeme(tag), either(*bodies)))
         return concat(either(*options), self._tag_key(key, after_key) if repeats_key else "")
 
     def _tag_key(self, key: String, closer: str) -> Rule:
@@ -159,10 +171,11 @@ class _TagWriter(_NotationWriter):
             # One lexeme, so that it runs beside a string that starts alike.
             yield Lexeme(concat(self.shape(shape), end))
         elif isinstance(shape, Object) and tags.item:
-            yield concat(self._tagged(shape, self._tag, False), end)
+            yield concat(self._tagged(shape, self._tag, False), Lexeme(Text(end)))
         elif isinstance(shape, Array) and tags.item:
             key = String((tags.item,))
-            yield concat(self.items(shape, tags.separator, lambda it: self._tag(key, it)), end)
+            items = self.items(shape, tags.separator, lambda it: self._tag(key, it))
+            yield concat(items, Lexeme(Text(end)))
         else:
             yield concat(self.shape(shape), end)
 
