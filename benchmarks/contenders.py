@@ -117,8 +117,6 @@ class Community(_LangChain):
 
 
 class _OpenAI(Contender):
-    chooses = True
-
     def write(self, messages, max_tokens):
         return self.complete(messages=messages, max_tokens=max_tokens)
 
@@ -131,6 +129,8 @@ class _OpenAI(Contender):
 
 
 class LlamaCppPython(_OpenAI):
+    chooses = True
+
     def open(self):
         from llama_cpp import Llama
 
@@ -191,9 +191,8 @@ class LlamaServer(_OpenAI):
             return list(pool.map(self.extract, prompts))
 
     def call(self, messages, tools, name):
-        if name:
-            return _call_as_json(self, messages, tools, name)
-        return self.complete(messages=messages, tools=tools, tool_choice="auto")
+        # With a template that knows no tools, the server drops them, even under "required".
+        return _call_as_json(self, messages, tools, name)
 
     def constrained(self, messages, schema):
         return self.complete(

@@ -219,6 +219,7 @@ def test_control_spellings_in_users_text_stay_text(starter):
         ({"messages": []}, "InvalidRequest", "at least one message"),
         ({"messages": user("\ud800")}, "InvalidRequest", "Unicode"),
         ({"messages": user([{"type": "image_url"}])}, "InvalidRequest", "text only"),
+        ({"messages": user("x" * 10**7)}, "ContextOverflow", "10000000 characters.*8192"),
         ({"messages": user("x" * 9000)}, "ContextOverflow", r"90\d\d tokens.*8192.*n_ctx"),
     ],
 )

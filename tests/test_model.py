@@ -1,3 +1,4 @@
+import pickle
 import shutil
 
 import pytest
@@ -5,7 +6,9 @@ import pytest
 import strictcall
 from strictcall import Generator, Model, hub
 from strictcall.cli import main
-from tests.support.engine import endless
+from strictcall.engine.native import library
+from tests.support.engine import Submitted, endless
+from tests.support.tiny import write_tiny_adapter, write_tiny_model
 
 
 def test_defaults_suit_agents(starter):
@@ -100,3 +103,50 @@ def test_the_demo_runs(starter, capsys):
     printed = capsys.readouterr().out
     assert "quantity=12" in printed
     assert "41" in printed.splitlines()[-1]
+
+
+def test_an_interrupted_conversion_leaves_nothing_in_the_cache(tmp_path, monkeypatch, starter_path):
+    def interrupted(path, *_):
+        path.write_bytes(b"GGUF")
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("STRICTCALL_CACHE", str(tmp_path))
+    monkeypatch.setattr("strictcall.starter._write_gguf", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        strictcall.starter_model()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_model_without_a_template_says_so(tmp_path):
+    with Model(write_tiny_model(tmp_path / "base.gguf", template=None)) as model:
+        with pytest.raises(strictcall.TemplateError, match="not a chat model"):
+            Generator(model)("Hello")
+
+
+def test_old_bindings_name_the_version_to_install(monkeypatch):
+    monkeypatch.delattr("llama_cpp.llama_get_memory")
+    with pytest.raises(strictcall.ModelLoadError, match=r"llama_get_memory.*>=0\.3\.16"):
+        library.bindings.__wrapped__()
+
+
+def test_native_logs_go_to_logging(tiny_path, caplog, capfd):
+    with caplog.at_level("INFO", "strictcall.native"), Model(tiny_path, n_ctx=768):
+        assert "n_ctx" in caplog.text
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_model_pickles_as_its_settings(tiny_path):
+    with Model(tiny_path, n_ctx=896) as model, pickle.loads(pickle.dumps(model)) as twin:
+        assert twin._engine is model._engine
+
+
+def test_a_lora_adapter_changes_the_logits_by_its_scale(tiny_path, tmp_path):
+    def scores(**settings):
+        with Model(tiny_path, **settings) as model:
+            return Submitted(model, [5, 6, 7], 1).wait().scores[0]
+
+    adapter = write_tiny_adapter(tmp_path / "adapter.gguf")
+    assert scores(lora_path=adapter, lora_scale=0) == pytest.approx(scores(), abs=1e-4)
+    assert scores(lora_path=adapter) != pytest.approx(scores(), abs=0.01)
+    with pytest.raises(strictcall.ModelLoadError, match="LoRA"):
+        scores(lora_path=tiny_path)

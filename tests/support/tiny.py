@@ -23,6 +23,19 @@ def write_tiny_model(path, kind="plain", *, template=CHATML, control=(), added=(
     size = _add_vocabulary(writer, control, added)
     shapes = {"token_embd.weight": (size, WIDTH), "output.weight": (size, WIDTH)}
     shapes |= _mamba(writer) if kind == "recurrent" else _transformer(writer, kind)
+    return _write(writer, shapes, seed)
+
+
+def write_tiny_adapter(path):
+    """A LoRA adapter for the plain model."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    name = "blk.0.attn_v.weight.lora"
+    return _write(writer, {f"{name}_a": (8, WIDTH), f"{name}_b": (WIDTH, 8)}, seed=1)
+
+
+def _write(writer, shapes, seed):
     random = np.random.default_rng(seed)
     for name, shape in shapes.items():
         tensor = random.normal(0, 0.15, shape)
@@ -35,7 +48,7 @@ def write_tiny_model(path, kind="plain", *, template=CHATML, control=(), added=(
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return str(path)
+    return str(writer.path)
 
 
 def _add_vocabulary(writer, control, added):
