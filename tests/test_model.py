@@ -118,9 +118,9 @@ def test_an_interrupted_conversion_leaves_nothing_in_the_cache(tmp_path, monkeyp
 
 
 def test_a_model_without_a_template_says_so(tmp_path):
-    with Model(write_tiny_model(tmp_path / "base.gguf", template=None)) as model:
-        with pytest.raises(strictcall.TemplateError, match="not a chat model"):
-            Generator(model)("Hello")
+    path = write_tiny_model(tmp_path / "base.gguf", template=None)
+    with Model(path) as model, pytest.raises(strictcall.TemplateError, match="not a chat model"):
+        Generator(model)("Hello")
 
 
 def test_old_bindings_name_the_version_to_install(monkeypatch):
