@@ -26,6 +26,8 @@ from strictcall.grammar.schema.shapes import String
 
 _SHORT = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t", "\\": "\\"}
 _CONTROLS = ((0, 31),)
+# JavaScript and Python disagree on whether . and \s match these, so a pattern never admits them.
+_DISPUTED = chars.of("\u2028\u2029\ufeff")
 _HEX = "[0-9a-fA-F]"
 # Any one character. Half of a surrogate pair is none.
 _UNICODE_ESCAPE = (
@@ -130,13 +132,13 @@ def _spelled(pattern: Regex, quote: str | None) -> Pattern:
 
 
 def _spelling(quote: str | None) -> Callable[[chars.Ranges], str]:
-    return functools.partial(_spell_quoted, quote) if quote else chars.spell
+    return functools.partial(_spell, quote)
 
 
 @functools.lru_cache(512)
-def _spell_quoted(quote: str, ranges: chars.Ranges) -> str:
-    escaped = chars.common(ranges, _escaped(quote))
-    if not escaped:
+def _spell(quote: str | None, ranges: chars.Ranges) -> str:
+    ranges = chars.minus(ranges, _DISPUTED) or ranges
+    if not quote or not (escaped := chars.common(ranges, _escaped(quote))):
         return chars.spell(ranges)
     table = _escapes(quote)
     tails = [table[point][1:] for low, high in escaped for point in range(low, high + 1)]
