@@ -70,10 +70,11 @@ def _rebuilt(kind: Any, done: dict[Any, Any]) -> Any:
     rebuilt.__doc__ = kind.__doc__ and summary(kind)
     for name, hint in hints.items():
         required = name in kind.__required_keys__
-        while (origin := typing.cast(Any, get_origin(hint))) in (Required, NotRequired, ReadOnly):
+        origin: Any
+        while (origin := get_origin(hint)) in (Required, NotRequired, ReadOnly):
             required = required if origin is ReadOnly else origin is Required
             hint = get_args(hint)[0]
-        notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+        notes = get_args(hint)[1:] if origin is Annotated else ()
         # LangChain's form: Annotated[type, default or ..., "description"].
         if notes and isinstance(notes[0], str | int | float | list | dict | None):
             has_default = len(notes) > 1 or not isinstance(notes[0], str)
