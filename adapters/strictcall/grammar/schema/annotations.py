@@ -20,6 +20,8 @@ from typing_extensions import (
 )
 
 _typed_dict: Any = TypedDict
+# Whether each makes a key required. None leaves that as it is.
+_QUALIFIERS: dict[Any, bool | None] = {Required: True, NotRequired: False, ReadOnly: None}
 
 
 def summary(documented: Any) -> str:
@@ -70,9 +72,8 @@ def _rebuilt(kind: Any, done: dict[Any, Any]) -> Any:
     rebuilt.__doc__ = kind.__doc__ and summary(kind)
     for name, hint in hints.items():
         required = name in kind.__required_keys__
-        origin: Any
-        while (origin := get_origin(hint)) in (Required, NotRequired, ReadOnly):
-            required = required if origin is ReadOnly else origin is Required
+        while (origin := get_origin(hint)) in _QUALIFIERS:
+            required = _QUALIFIERS[origin] or (required and _QUALIFIERS[origin] is None)
             hint = get_args(hint)[0]
         notes = get_args(hint)[1:] if origin is Annotated else ()
         # LangChain's form: Annotated[type, default or ..., "description"].
