@@ -75,7 +75,7 @@ def _rebuilt(kind: Any, done: dict[Any, Any]) -> Any:
         while (origin := get_origin(hint)) in _QUALIFIERS:
             required = _QUALIFIERS[origin] or (required and _QUALIFIERS[origin] is None)
             hint = get_args(hint)[0]
-        notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+        notes = getattr(hint, "__metadata__", ())
         # LangChain's form: Annotated[type, default or ..., "description"].
         if notes and isinstance(notes[0], str | int | float | list | dict | None):
             has_default = len(notes) > 1 or not isinstance(notes[0], str)
