@@ -12,19 +12,28 @@ def describe_fields(schema: dict[str, Any]) -> str:
     lines = list(_fields(schema))
     if "properties" not in schema and (summary := _summary(schema)) != "object":
         lines.insert(0, summary)
-    for name, definition in {**schema.get("definitions", {}), **schema.get("$defs", {})}.items():
+    for name, definition in (_part(schema, "definitions") | _part(schema, "$defs")).items():
         lines += _entry(f"where {name} is", definition)
     return "\n".join(lines)
+
+
+def _part(schema: dict[str, Any], key: str) -> dict[str, Any]:
+    """Schemas are read leniently, and their unused parts not at all, so anything may be here."""
+    return schema[key] if isinstance(schema.get(key), dict) else {}
+
+
+def _branches(schema: dict[str, Any], key: str) -> list[Any]:
+    return schema[key] if isinstance(schema.get(key), list) else []
 
 
 def _fields(schema: Any) -> Iterator[str]:
     if not isinstance(schema, dict):
         return
     required = schema.get("required")
-    for name, field in schema.get("properties", {}).items():
+    for name, field in _part(schema, "properties").items():
         optional = not isinstance(required, list) or name not in required
         yield from _entry(name, field, optional)
-    for inner in (schema.get("items"), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
+    for inner in (schema.get("items"), *_branches(schema, "anyOf"), *_branches(schema, "oneOf")):
         yield from _fields(inner)
 
 
@@ -40,11 +49,11 @@ def _summary(schema: Any) -> str:
         return "any" if schema else "never"
     rest = {key: value for key, value in schema.items() if key not in _NOT_SHOWN}
     kind = schema.get("type", "object" if "properties" in schema else "any")
-    kind = " or ".join(kind) if isinstance(kind, list) else kind
+    kind = " or ".join(map(str, kind)) if isinstance(kind, list) else str(kind)
     if isinstance(rest.get("$ref"), str):
         kind = rest.pop("$ref").rpartition("/")[2]
-    elif branches := rest.pop("anyOf", None) or rest.pop("oneOf", None):
-        kind = " or ".join(map(_summary, branches))
+    elif key := next((key for key in ("anyOf", "oneOf") if _branches(rest, key)), None):
+        kind = " or ".join(map(_summary, rest.pop(key)))
     elif isinstance(rest.get("items"), dict):
         kind = f"array of {_summary(rest.pop('items'))}"
     if rest.get("additionalProperties") is False:
