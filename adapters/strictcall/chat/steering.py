@@ -10,17 +10,15 @@ from strictcall.grammar.matcher import Mask, Matcher
 from strictcall.grammar.vocabulary import Vocabulary
 
 
-class _Wrapper(Narrowed):
-    def __init__(self, inner: Matcher, vocabulary: Vocabulary, markers: frozenset[int]) -> None:
-        super().__init__(inner, vocabulary)
-        self._markers = markers
-
-
-class WholeMarkers(_Wrapper):
+class WholeMarkers(Narrowed):
     """Where two markers start alike, lets the model choose before that start is spelled out.
 
     A model knows its markers as single tokens, and half of one leads it astray.
     """
+
+    def __init__(self, inner: Matcher, vocabulary: Vocabulary, markers: frozenset[int]) -> None:
+        super().__init__(inner, vocabulary)
+        self._markers = markers
 
     def forced(self) -> list[int]:
         tokens = self._inner.forced()
@@ -47,7 +45,7 @@ class WholeMarkers(_Wrapper):
         return mask
 
 
-class ReasoningBudget(_Wrapper):
+class ReasoningBudget(Narrowed):
     """Closes the block of reasoning for the model once it has used `budget` tokens."""
 
     def __init__(
@@ -58,7 +56,7 @@ class ReasoningBudget(_Wrapper):
         layout: Layout,
         budget: int,
     ) -> None:
-        super().__init__(inner, vocabulary, markers)
+        super().__init__(inner, vocabulary)
         self._opener, self._closer = map(str.encode, layout.dialect.reasoning or ())
         self._closing = vocabulary.encode_exactly(self._closer, markers)
         self._early_calls = tuple(map(str.encode, layout.early_triggers))

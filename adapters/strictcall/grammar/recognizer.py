@@ -3,11 +3,11 @@
 import functools
 import re
 
-from llguidance import LLMatcher, LLTokenizer
+from llguidance import LLTokenizer
 
 from strictcall.errors import GrammarError
 from strictcall.grammar.lark import to_lark
-from strictcall.grammar.llguidance import LIMITS
+from strictcall.grammar.llguidance import new_matcher
 from strictcall.grammar.rules import Lark, Rule
 from strictcall.grammar.syntax.bounds import MAX_SHORTEST
 from strictcall.grammar.syntax.source import error_at
@@ -18,7 +18,7 @@ _ERROR = re.compile(r"(?s)(?:at )?(?:(\d+)\(\d+\): )?(.*?)(?:\n +\d+ \| .*)?")
 class Recognizer:
     def __init__(self, rule: Rule, own_lines: bool = False) -> None:
         """`own_lines` says that the rule is the user's own Lark, so its line numbers are theirs."""
-        self._start = LLMatcher(_bytes(), to_lark(rule), log_level=0, limits=LIMITS)
+        self._start = new_matcher(_bytes(), to_lark(rule))
         if not self._start.is_error():
             return
         found = _ERROR.fullmatch(self._start.get_error())

@@ -3,6 +3,9 @@
 import functools
 from collections.abc import Iterable
 
+import numpy as np
+import regex as unicode_regex
+
 from strictcall.grammar.rules import Chars, Repeat
 
 Ranges = tuple[tuple[int, int], ...]
@@ -70,3 +73,20 @@ def _point(point: int) -> str:
     if point < 128:
         return chr(point) if chr(point).isalnum() else f"\\x{point:02x}"
     return f"\\x{{{point:x}}}"
+
+
+def spell_portably(ranges: Ranges) -> str:
+    spelled = "".join(f"\\x{{{low:x}}}-\\x{{{high:x}}}" for low, high in ranges)
+    return f"[{spelled}]" if ranges else r"[^\s\S]"
+
+
+@functools.lru_cache(64)
+def unicode_class(source: str) -> Ranges:
+    runs = unicode_regex.finditer(f"{source}+", _every_character())
+    return common(tuple((run.start(), run.end() - 1) for run in runs), ALL)
+
+
+@functools.cache
+def _every_character() -> str:
+    points = np.arange(0x110000, dtype="<u4").tobytes()
+    return points.decode("utf-32-le", errors="surrogatepass")

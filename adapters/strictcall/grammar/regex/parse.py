@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from typing import NoReturn
 
-import numpy as np
 import regex as unicode_regex
 
 from strictcall.grammar.regex import chars
+from strictcall.grammar.regex.anchors import FREE, Anchored, gather, join, one_of
 from strictcall.grammar.regex.chars import ALL, ANY_CHAR, ANY_TEXT, Ranges
-from strictcall.grammar.rules import EMPTY, Chars, Concat, Either, Repeat, Rule
+from strictcall.grammar.rules import EMPTY, Chars, Concat, Repeat, Rule
 
 _MAX_NESTING = 40
 _MAX_COUNT = 2**31 - 1
@@ -32,10 +32,6 @@ _CODE = re.compile(
 _PROPERTY = re.compile(r"[pP](?:\{[^}]+\}|[A-Z])|\[:\^?[a-z]+:\]")
 _BACKREFERENCE = re.compile(r"[1-9]\d*|k<\w+>")
 
-# A rule for each pair of: is it anchored at the start, and at the end?
-_Anchored = dict[tuple[bool, bool], Rule]
-_FREE = (False, False)
-
 
 @dataclass(frozen=True, eq=False)
 class Regex:
@@ -54,14 +50,14 @@ def parse_search(source: str) -> Regex:
         Concat((EMPTY if starts else ANY_TEXT, rule, EMPTY if ends else ANY_TEXT))
         for (starts, ends), rule in parser.parse().items()
     ]
-    return Regex(_either(options), parser.exact, parser.portable())
+    return Regex(one_of(options), parser.exact, parser.portable())
 
 
 @functools.lru_cache(256)
 def parse_whole(source: str) -> Regex:
     """The texts that a regex of the grammar engines matches whole."""
     parser = _Parser(source, engine=True)
-    return Regex(_either(list(parser.parse().values())), parser.exact, source)
+    return Regex(one_of(list(parser.parse().values())), parser.exact, source)
 
 
 class _Parser:
@@ -73,7 +69,7 @@ class _Parser:
         self._flags: set[str] = set()
         self._edits: list[tuple[int, int, str]] = []
 
-    def parse(self) -> _Anchored:
+    def parse(self) -> Anchored:
         parsed = self._options(0)
         if self._at < len(self._source):
             self._fail("a ) closes nothing")
@@ -85,26 +81,26 @@ class _Parser:
             source = source[:start] + text + source[end:]
         return source
 
-    def _options(self, depth: int) -> _Anchored:
+    def _options(self, depth: int) -> Anchored:
         if depth > _MAX_NESTING:
             self._fail(f"groups are nested more than {_MAX_NESTING} deep")
         options = list(self._sequence(depth).items())
         while self._take("|"):
             options += self._sequence(depth).items()
-        return _gather(options)
+        return gather(options)
 
-    def _sequence(self, depth: int) -> _Anchored:
-        done: _Anchored = {_FREE: EMPTY}
+    def _sequence(self, depth: int) -> Anchored:
+        done: Anchored = {FREE: EMPTY}
         run: list[Rule] = []
         while self._at < len(self._source) and self._source[self._at] not in "|)":
             part = self._repeated(self._atom(depth))
-            if part.keys() == {_FREE}:
-                run.append(part[_FREE])
+            if part.keys() == {FREE}:
+                run.append(part[FREE])
             else:
-                done, run = _join(_join(done, {_FREE: Concat(tuple(run))}), part), []
-        return _join(done, {_FREE: Concat(tuple(run))})
+                done, run = join(join(done, {FREE: Concat(tuple(run))}), part), []
+        return join(done, {FREE: Concat(tuple(run))})
 
-    def _repeated(self, atom: _Anchored) -> _Anchored:
+    def _repeated(self, atom: Anchored) -> Anchored:
         if not (found := self._match(_COUNT)):
             return atom
         least, most = {"*": (0, None), "+": (1, None), "?": (0, 1)}.get(found[0], (0, None))
@@ -117,15 +113,15 @@ class _Parser:
                 self._edits.append((found.start(), found.start() + 1, "{0"))
         if not self._take("?") and self._take("+"):
             self.exact = False
-        if atom.keys() == {_FREE}:
-            return {_FREE: Repeat(atom[_FREE], least, most)}
+        if atom.keys() == {FREE}:
+            return {FREE: Repeat(atom[FREE], least, most)}
         whole = atom.keys() == {(True, True)} and least < 2 and most != 0
         if most == 1 or whole:
-            return atom if least else _gather([*atom.items(), (_FREE, EMPTY)])
+            return atom if least else gather([*atom.items(), (FREE, EMPTY)])
         self.exact = False
-        return {_FREE: Repeat(_either(list(atom.values())), least, most)}
+        return {FREE: Repeat(one_of(list(atom.values())), least, most)}
 
-    def _atom(self, depth: int) -> _Anchored:
+    def _atom(self, depth: int) -> Anchored:
         start = self._at
         if self._match(_COUNT):
             self._fail("there is nothing to repeat")
@@ -139,24 +135,24 @@ class _Parser:
             return self._inexact(EMPTY)
         if self._take("."):
             breaks = chars.of("\n" if self._engine else "\n\r\u2028\u2029")
-            return {_FREE: ANY_CHAR if "s" in self._flags else Chars(chars.minus(ALL, breaks))}
+            return {FREE: ANY_CHAR if "s" in self._flags else Chars(chars.minus(ALL, breaks))}
         if self._source[start] == "\\" and (found := _BACKREFERENCE.match(self._source, start + 1)):
             self._at = found.end()
             return self._inexact(ANY_TEXT)
         ranges = self._class() if self._take("[") else self._cased(self._char())
         ranges = chars.common(ranges, ALL)
         if self._source[start] in "[]{}\\":
-            self._edits.append((start, self._at, _portable_class(ranges)))
-        return {_FREE: Chars(ranges)}
+            self._edits.append((start, self._at, chars.spell_portably(ranges)))
+        return {FREE: Chars(ranges)}
 
-    def _anchor(self, start: int, anchor: str) -> _Anchored:
+    def _anchor(self, start: int, anchor: str) -> Anchored:
         if self._at - start > 1:
             self._edits.append((start, self._at, anchor))
         if "m" in self._flags:
             return self._inexact(EMPTY)
         return {(anchor == "^", anchor == "$"): EMPTY}
 
-    def _group(self, depth: int) -> _Anchored:
+    def _group(self, depth: int) -> Anchored:
         outer, found = self._flags, self._match(_GROUP)
         if found and found[6]:
             return self._inexact(ANY_TEXT)
@@ -165,7 +161,7 @@ class _Parser:
             if self._flags - set("imsu"):
                 self._fail("only the flags i, m, s and u are known")
             if found[4] == ")":
-                return {_FREE: EMPTY}
+                return {FREE: EMPTY}
         inner = self._options(depth + 1)
         self._flags = outer
         if not self._take(")"):
@@ -234,13 +230,13 @@ class _Parser:
 
     def _unicode(self, source: str) -> Ranges:
         try:
-            return _unicode_class(source)
+            return chars.unicode_class(source)
         except unicode_regex.error:
             self._fail(f"{source} names no class")
 
-    def _inexact(self, rule: Rule) -> _Anchored:
+    def _inexact(self, rule: Rule) -> Anchored:
         self.exact = False
-        return {_FREE: rule}
+        return {FREE: rule}
 
     def _take(self, text: str) -> bool:
         found = self._source.startswith(text, self._at)
@@ -254,61 +250,3 @@ class _Parser:
 
     def _fail(self, reason: str) -> NoReturn:
         raise ValueError(f"{reason} (at character {self._at})")
-
-
-def lengths(rule: Rule) -> tuple[int, float]:
-    """The fewest and the most characters in a text that a parsed rule matches."""
-    match rule:
-        case Concat():
-            parts = list(map(lengths, rule.parts))
-            return sum(least for least, _ in parts), sum(most for _, most in parts)
-        case Either() if rule.options:
-            parts = list(map(lengths, rule.options))
-            return min(least for least, _ in parts), max(most for _, most in parts)
-        case Repeat() if rule.most != 0:
-            least, most = lengths(rule.rule)
-            return least * rule.least, most and most * (rule.most or float("inf"))
-    return (1, 1) if isinstance(rule, Chars) else (0, 0)
-
-
-def _join(before: _Anchored, after: _Anchored) -> _Anchored:
-    joined = []
-    for (starts, ends), first in before.items():
-        for (starts_too, ends_too), second in after.items():
-            # An anchor in the middle holds only if nothing stands on its far side.
-            if not ((starts_too and lengths(first)[0]) or (ends and lengths(second)[0])):
-                parts = (EMPTY if starts_too else first, EMPTY if ends else second)
-                joined.append(((starts or starts_too, ends or ends_too), _concat(parts)))
-    return _gather(joined)
-
-
-def _gather(options: list[tuple[tuple[bool, bool], Rule]]) -> _Anchored:
-    kinds = dict.fromkeys(kind for kind, _ in options)
-    return {kind: _either([rule for its, rule in options if its == kind]) for kind in kinds}
-
-
-def _concat(parts: tuple[Rule, ...]) -> Rule:
-    nested = (part.parts if isinstance(part, Concat) else (part,) for part in parts)
-    flat = tuple(rule for group in nested for rule in group if rule is not EMPTY)
-    return flat[0] if len(flat) == 1 else Concat(flat)
-
-
-def _either(options: list[Rule]) -> Rule:
-    return options[0] if len(options) == 1 else Either(tuple(options))
-
-
-def _portable_class(ranges: Ranges) -> str:
-    spelled = "".join(f"\\x{{{low:x}}}-\\x{{{high:x}}}" for low, high in ranges)
-    return f"[{spelled}]" if ranges else r"[^\s\S]"
-
-
-@functools.lru_cache(64)
-def _unicode_class(source: str) -> Ranges:
-    runs = unicode_regex.finditer(f"{source}+", _every_character())
-    return chars.common(tuple((run.start(), run.end() - 1) for run in runs), ALL)
-
-
-@functools.cache
-def _every_character() -> str:
-    points = np.arange(0x110000, dtype="<u4").tobytes()
-    return points.decode("utf-32-le", errors="surrogatepass")

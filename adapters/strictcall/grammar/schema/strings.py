@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from strictcall.grammar.llguidance import is_empty
 from strictcall.grammar.regex import chars
-from strictcall.grammar.regex.parse import Regex, lengths
+from strictcall.grammar.regex.anchors import lengths
+from strictcall.grammar.regex.parse import Regex
 from strictcall.grammar.regex.write import write
 from strictcall.grammar.rules import (
     EMPTY,
