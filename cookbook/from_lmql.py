@@ -2,7 +2,7 @@
 
 In LMQL:
 
-    "Product: [PRODUCT]\\n" where STOPS_BEFORE(PRODUCT, "\\n")
+    "Product: [PRODUCT]\\n" where REGEX(PRODUCT, "[A-Za-z ]{1,30}") and STOPS_BEFORE(PRODUCT, "\\n")
     "Mood: [MOOD]\\n" where MOOD in ["happy", "unhappy"]
     "Stars: [STARS]\\n" where INT(STARS)
 
@@ -20,7 +20,7 @@ from strictcall import Hole
 query = strictcall.Segments(
     [
         "Product: ",
-        Hole("product", stop="\n"),
+        Hole("product", strictcall.Regex("[A-Za-z ]{1,30}"), stop="\n"),
         "\nMood: ",
         Hole("mood", Literal["happy", "unhappy"]),
         "\nStars: ",

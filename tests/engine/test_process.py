@@ -37,7 +37,7 @@ def test_sizes_that_abort_llama_cpp(tiny_path):
     run(
         """
         for sizes in [
-            dict(n_ctx=100, n_batch=4096),
+            dict(n_ctx=400, n_batch=4096),
             dict(n_batch=2, n_seq_max=64),
             dict(n_batch=1),
             dict(n_ubatch=1),

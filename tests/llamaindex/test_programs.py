@@ -39,7 +39,7 @@ def test_function_calling_program_on_the_starter_model(llm):
 
 @pytest.mark.parametrize("parallel", [False, True])
 async def test_function_calling_program_in_every_form(script, clever, parallel):
-    other = {**VALUE, "city": "Porto"}
+    other = {**VALUE, "city": "Ghent"}
     script.say((answer("Sure!"), calls(("Order", VALUE), ("Order", other))))
     run = program(clever, allow_parallel_tool_calls=parallel)
     expected = [ORDER, Order(**other)] if parallel else ORDER
@@ -105,13 +105,13 @@ def test_selectors(script, clever):
 
 
 async def test_extractors(script, clever):
-    script.say(lambda prompt: call("Order", **VALUE | {"city": "Porto" * ("Porto" in prompt)}))
-    nodes = [TextNode(text="To Porto"), TextNode(text="Nowhere"), TextNode(text="Porto again")]
+    script.say(lambda prompt: call("Order", **VALUE | {"city": "Ghent" * ("Ghent" in prompt)}))
+    nodes = [TextNode(text="To Ghent"), TextNode(text="Nowhere"), TextNode(text="Ghent again")]
     extractor = PydanticProgramExtractor(program=program(clever), show_progress=False)
-    assert [found["city"] for found in await extractor.aextract(nodes)] == ["Porto", "", "Porto"]
-    script.say("lamps, Porto")
+    assert [found["city"] for found in await extractor.aextract(nodes)] == ["Ghent", "", "Ghent"]
+    script.say("lamps, Ghent")
     keywords = await KeywordExtractor(llm=clever, show_progress=False).aextract(nodes[:1])
-    assert keywords == [{"excerpt_keywords": "lamps, Porto"}]
+    assert keywords == [{"excerpt_keywords": "lamps, Ghent"}]
 
 
 def test_question_generator(script, clever):
