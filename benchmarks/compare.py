@@ -4,16 +4,50 @@ python -m benchmarks.compare --bfcl bfcl.jsonl.gz
 """
 
 import argparse
+import contextlib
 import json
-import subprocess
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from tqdm import tqdm
 
-from benchmarks import peers, report
+from benchmarks import bfcl, peers, report
 from benchmarks.contenders import CONTENDERS
 from strictcall.engine.hardware import available_cpus
 from strictcall.starter import cache_folder, converted
+
+_COUNTS = {"warm-up": 1, "one": 32, "eight": 4, "batch": 2, "text": 8, "agent": 2}
+SPEED_STEPS = [(name, number) for name, count in _COUNTS.items() for number in range(count)]
+
+
+def accuracy_steps(data, most):
+    categories = bfcl.load(data)
+    return [("forced", case) for case in categories["simple"]] + [
+        (name, case)
+        for name, cases in categories.items()
+        for case in cases[:: max(1, len(cases) // max(1, most))][:most]
+    ]
+
+
+def take_turns(pythons, settings, steps, folder):
+    """Everyone does a step before anyone does the next, since a machine's speed drifts."""
+    rows = {name: [] for name in pythons}
+    with contextlib.ExitStack() as stack:
+        processes = {}
+        for step in steps:
+            for name, python in pythons.items():
+                log = folder / f"{name}.log"
+                if name not in processes:
+                    command = [python, "-m", "benchmarks.measure", json.dumps([name, *settings])]
+                    errors = stack.enter_context(log.open("w"))
+                    processes[name] = stack.enter_context(
+                        Popen(command, stdin=PIPE, stdout=PIPE, stderr=errors, text=True)
+                    )
+                print(json.dumps(step), file=processes[name].stdin, flush=True)
+                if not (line := processes[name].stdout.readline()):
+                    raise SystemExit(f"{name} failed:\n{log.read_text()[-2000:]}")
+                rows[name] += filter(None, [json.loads(line)])
+    return rows
 
 
 def main():
@@ -33,24 +67,16 @@ def main():
     # Everything is built first, so that nothing else runs during a timing.
     pythons = {name: peers.python_for(name, folder) for name in tqdm(arguments.only, "Installing")}
     server = str(peers.llama_server(folder)) if "llama-server" in arguments.only else None
-    parts = [part for part in arguments.parts if part != "accuracy" or arguments.bfcl]
-    progress = tqdm([(part, name) for part in parts for name in arguments.only])
-    for part, name in progress:
-        progress.set_description(f"{part}: {name}")
-        job = {
-            "name": name,
-            "model": str(converted("Q8_0" if part == "accuracy" else part)),
-            "threads": arguments.threads,
-            "server": server,
-            "bfcl": str(arguments.bfcl) if part == "accuracy" else None,
-            "most": arguments.most,
-        }
-        command = [pythons[name], "-m", "benchmarks.measure", json.dumps(job)]
-        run = subprocess.run(command, capture_output=True, text=True, check=False)
-        if run.returncode:
-            raise SystemExit(f"{name} failed:\n{run.stderr[-2000:]}")
-        rows = [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")]
-        report.results_file(folder, part, name).write_text(json.dumps(rows))
+    for part in arguments.parts:
+        if part == "accuracy" and not arguments.bfcl:
+            continue
+        steps = (
+            accuracy_steps(arguments.bfcl, arguments.most) if part == "accuracy" else SPEED_STEPS
+        )
+        model = str(converted("Q8_0" if part == "accuracy" else part))
+        rows = take_turns(pythons, [model, arguments.threads, server], tqdm(steps, part), folder)
+        for name in pythons:
+            report.results_file(folder, part, name).write_text(json.dumps(rows[name]))
     print(report.write(folder))
 
 

@@ -68,7 +68,8 @@ class _LangChain(Contender):
         return self.answer(self.llm.bind_tools(tools, tool_choice=_named(name)).invoke(messages))
 
     def extracted(self, result):
-        return self.answer(result["raw"])._replace(text=result["parsed"].model_dump_json())
+        text = result["parsed"].model_dump_json() if result["parsed"] else ""
+        return self.answer(result["raw"])._replace(text=text)
 
     def answer(self, message):
         calls = tuple((call["name"], call["args"]) for call in message.tool_calls)

@@ -1,4 +1,4 @@
-"""Measures one contender in its own process, and prints one JSON line per figure."""
+"""Runs one contender in its own process. Each line of input is a step, and gets a line of JSON."""
 
 import json
 import sys
@@ -25,11 +25,11 @@ class DecodeClock:
         return status
 
 
-def agent(contender):
-    messages, answers = [], []
+def agent(contender, number):
+    messages, answers, tools = [], [], workloads.agent_tools(number)
     for request, name in workloads.AGENT_TURNS:
         messages.append({"role": "user", "content": request})
-        answers.append(contender.call(messages, workloads.AGENT_TOOLS, name))
+        answers.append(contender.call(messages, tools, name))
         function = {"name": name, "arguments": json.dumps(answers[-1].calls[0][1])}
         call = {"id": f"call_{len(answers)}", "type": "function", "function": function}
         messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
@@ -37,57 +37,70 @@ def agent(contender):
     return answers
 
 
-def speed(contender):
-    clock = DecodeClock()
-    # The first request builds grammars and evaluates the system prompt, for everyone alike.
-    contender.extract(workloads.orders(1, start=200)[0])
-    runs = {"one": lambda: list(map(contender.extract, workloads.orders(16)))}
-    if contender.concurrent:
-        runs["eight"] = lambda: contender.extract_many(workloads.orders(16, start=16), 8)
-        runs["batch"] = lambda: contender.extract_many(workloads.orders(64, start=32), 64)
-    runs["text"] = lambda: [contender.write(story, 128) for story in workloads.STORIES]
-    runs["agent"] = lambda: agent(contender)
-    for name, run in runs.items():
-        clock.seconds, start = 0.0, time.perf_counter()
-        answers = run()
-        seconds = time.perf_counter() - start
-        for answer in answers if name in ("one", "eight", "batch") else ():
-            workloads.Order.model_validate_json(answer.text)
-        yield {
-            "workload": name,
-            "ms": seconds * 1000 / len(answers),
-            "tokens": sum(answer.tokens for answer in answers) / len(answers),
-            "decode_share": clock.seconds / seconds,
-        }
+def is_order(answer):
+    try:
+        workloads.Order.model_validate_json(answer.text)
+    except ValueError:
+        return False
+    return True
 
 
-def accuracy(contender, data, most):
-    categories = bfcl.load(data)
-    runs = [("forced", case) for case in categories["simple"]]
-    if contender.chooses:
-        runs += [
-            (name, case)
-            for name, cases in categories.items()
-            for case in cases[:: max(1, len(cases) // most)][:most]
-        ]
-    for name, case in runs:
-        forced = case["tools"][0]["function"]["name"] if name == "forced" else None
-        try:
-            calls = contender.call(case["messages"], case["tools"], forced).calls
-        except Exception as error:
-            yield {"workload": name, "right": False, "called": None, "error": repr(error)[:200]}
-        else:
-            right = bfcl.is_right(list(calls), case["answers"])
-            yield {"workload": name, "right": right, "called": bool(calls)}
+def answers_to(contender, workload, number):
+    """No two steps have a message in common."""
+    match workload:
+        case "warm-up":
+            return [contender.extract(*workloads.orders(1, start=500))]
+        case "one":
+            return [contender.extract(*workloads.orders(1, start=number))]
+        case "eight" if contender.concurrent:
+            return contender.extract_many(workloads.orders(16, start=32 + 16 * number), 8)
+        case "batch" if contender.concurrent:
+            return contender.extract_many(workloads.orders(64, start=96 + 64 * number), 64)
+        case "text":
+            return [contender.write(workloads.STORIES[number], 128)]
+        case "agent":
+            return agent(contender, number)
+    return []
+
+
+def speed(contender, clock, workload, number):
+    clock.seconds, start = 0.0, time.perf_counter()
+    answers = answers_to(contender, workload, number)
+    seconds = time.perf_counter() - start
+    valid = answers if workload in ("text", "agent") else list(filter(is_order, answers))
+    return answers and {
+        "seconds": seconds,
+        "decode_seconds": clock.seconds,
+        "replies": len(answers),
+        "tokens": sum(answer.tokens for answer in answers),
+        "valid_replies": len(valid),
+        "valid_tokens": sum(answer.tokens for answer in valid),
+    }
+
+
+def accuracy(contender, workload, case):
+    forced = case["tools"][0]["function"]["name"] if workload == "forced" else None
+    if not (forced or contender.chooses):
+        return None
+    try:
+        calls = contender.call(case["messages"], case["tools"], forced).calls
+    except Exception as error:
+        return {"right": False, "called": None, "error": repr(error)[:200]}
+    return {"right": bfcl.is_right(list(calls), case["answers"]), "called": bool(calls)}
 
 
 def main():
-    job = json.loads(sys.argv[1])
-    contender = CONTENDERS[job["name"]](job["model"], job["threads"], job["server"])
+    name, *settings = json.loads(sys.argv[1])
+    # Peers print, and only results may reach the pipe.
+    results, sys.stdout = sys.stdout, sys.stderr
+    contender, clock = CONTENDERS[name](*settings), DecodeClock()
     try:
-        rows = accuracy(contender, job["bfcl"], job["most"]) if job["bfcl"] else speed(contender)
-        for row in rows:
-            print(json.dumps(row), flush=True)
+        for workload, given in map(json.loads, sys.stdin):
+            if isinstance(given, dict):
+                row = accuracy(contender, workload, given)
+            else:
+                row = speed(contender, clock, workload, given)
+            print(json.dumps(row and {"workload": workload, **row}), file=results, flush=True)
     finally:
         contender.close()
 

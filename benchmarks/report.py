@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from benchmarks.contenders import CONTENDERS
@@ -48,19 +49,32 @@ def _table(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
+def _figures(steps):
+    totals = defaultdict(Counter)
+    for step in steps:
+        totals[step["workload"]].update({key: step[key] for key in step.keys() - {"workload"}})
+    totals.pop("warm-up")
+    for total in totals.values():
+        # Only the valid replies' share: one that ran on to the limit would make a peer look slow.
+        total["length"] = total["valid_tokens"] / total["valid_replies"]
+        total["ms"] = total["seconds"] * 1000 * total["length"] / total["tokens"]
+    return dict(totals)
+
+
 def _speed(part, results):
     rows = []
-    for name, figures in results.items():
-        by_workload = {row["workload"]: row for row in figures}
+    for name, steps in results.items():
+        figures = _figures(steps)
         cells = [
-            f"{row['ms']:,.0f} ({row['tokens']:.0f})" if (row := by_workload.get(key)) else "-"
+            f"{row['ms']:,.0f} ({row['length']:.0f})" if (row := figures.get(key)) else "-"
             for key in _SPEED
         ]
-        text, share = by_workload["text"], by_workload["one"]["decode_share"]
-        rows.append(
-            [name, *cells, f"{text['ms'] / text['tokens']:.1f}", f"{share:.0%}" if share else "-"]
-        )
-    return _table([part, *_SPEED.values(), "Free text, per token", "In `llama_decode`"], rows)
+        text, share = figures["text"], figures["one"]["decode_seconds"] / figures["one"]["seconds"]
+        cells += [f"{text['ms'] / text['length']:.1f}", f"{share:.0%}" if share else "-"]
+        invalid = sum(row["replies"] - row["valid_replies"] for row in figures.values())
+        rows.append([name, *cells, str(invalid)])
+    others = ["Free text, per token", "In `llama_decode`", "Invalid objects"]
+    return _table([part, *_SPEED.values(), *others], rows)
 
 
 def _accuracy(results):
@@ -91,10 +105,10 @@ def _chart(results):
     from matplotlib.figure import Figure
 
     bars = {
-        name + ("" if row["workload"] == "one" else ", 8 at once"): row["ms"]
-        for name, rows in results.items()
-        for row in rows
-        if row["workload"] in ("one", "eight")
+        name + ("" if workload == "one" else ", 8 at once"): row["ms"]
+        for name, steps in results.items()
+        for workload, row in _figures(steps).items()
+        if workload in ("one", "eight")
     }
     names = sorted(bars, key=bars.get, reverse=True)
     figure = Figure(figsize=(7, 3), layout="constrained")

@@ -45,31 +45,36 @@ def orders(count, start=0):
 
 STORIES = [
     [{"role": "user", "content": f"Write a long story about {subject}."}]
-    for subject in ("a lighthouse", "a night train", "an old map", "a bakery")
+    for subject in "a lighthouse, a night train, a map, a bakery, a fox, rain, a key, a mill".split(
+        ", "
+    )
 ]
 
 _THINGS = ["order", "invoice", "parcel", "customer", "product"]
 _VERBS = {"find": "Look up", "cancel": "Cancel", "archive": "Archive", "flag": "Flag for review"}
-AGENT_TOOLS = [
-    {
-        "type": "function",
-        "function": {
-            "name": f"{verb}_{thing}",
-            "description": f"{wording} one {thing} by its number.",
-            "parameters": {
-                "type": "object",
-                "properties": {
-                    "number": {"type": "integer", "description": f"The {thing} number."}
-                },
-                "required": ["number"],
-            },
-        },
-    }
-    for thing in _THINGS
-    for verb, wording in _VERBS.items()
-]
 # Each turn names its tool, since that is the one form of calling that every peer has.
 AGENT_TURNS = [
     (f"Please {verb} {thing} {number}.", f"{verb}_{thing}")
     for number, (verb, thing) in enumerate(zip(itertools.cycle(_VERBS), _THINGS), 4101)
 ]
+
+
+def agent_tools(shop):
+    return [
+        {
+            "type": "function",
+            "function": {
+                "name": f"{verb}_{thing}",
+                "description": f"{wording} one {thing} of shop {shop} by its number.",
+                "parameters": {
+                    "type": "object",
+                    "properties": {
+                        "number": {"type": "integer", "description": f"The {thing} number."}
+                    },
+                    "required": ["number"],
+                },
+            },
+        }
+        for thing in _THINGS
+        for verb, wording in _VERBS.items()
+    ]
