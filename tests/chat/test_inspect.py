@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -23,6 +24,15 @@ def test_inspect_says_why_the_dialect_is_generic_and_what_is_checked_after(
     assert main(["inspect", tiny_path, "--schema", str(file)]) == 0
     shown = capsys.readouterr().out
     assert "shows no tool calls" in shown and "uniqueItems at #/properties/tags" in shown
+
+
+def test_an_ascii_terminal_gets_escapes(tiny_path, tmp_path, monkeypatch):
+    file = tmp_path / "schema.json"
+    file.write_text(json.dumps({"properties": {"città": {"type": "array", "uniqueItems": True}}}))
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["inspect", tiny_path, "--schema", str(file)]) == 0
+    terminal.seek(0)
+    assert r"uniqueItems at #/properties/citt\xe0" in terminal.read()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The `strictcall` command. Each subcommand is a module with `configure` and `run`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -19,6 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in _COMMANDS.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Markers, keys and paths hold letters that a Windows pipe or the C locale cannot spell.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _COMMANDS[arguments.command].run(arguments)
     except strictcall.StrictCallError as error:
