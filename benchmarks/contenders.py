@@ -137,8 +137,17 @@ class LlamaCppPython(_OpenAI):
 
         self.llama = Llama(self.path, **self.llama_settings())
         self.own_format = self.llama.chat_format
+        self.unbounded_sample, self.llama.sample = self.llama.sample, self.sample
+
+    def sample(self, **arguments):
+        # Its function-calling format ignores max_tokens, and can repeat a call for minutes.
+        self.sampled += 1
+        if self.sampled > MAX_TOKENS + 1:
+            raise RuntimeError("It ran past max_tokens.")
+        return self.unbounded_sample(**arguments)
 
     def send(self, fields):
+        self.sampled = 0
         # Its one format that shows tools to a model whose template does not, and that has "auto".
         self.llama.chat_format = "chatml-function-calling" if "tools" in fields else self.own_format
         return self.llama.create_chat_completion(**fields)

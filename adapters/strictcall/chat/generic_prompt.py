@@ -10,17 +10,17 @@ from strictcall.grammar.schema import schema_of
 from strictcall.messages import Message, Tool, ToolCall
 
 SYSTEM = "You turn requests into function calls."
-NO_ACTION = {"name": "reply", "description": "Greetings, thanks and anything else."}
+NO_ACTION = {"name": "reply", "description": "Greetings, thanks and small talk."}
 
-# A description stands before its name, which is spelled as in a call: a small model finds the
-# words of the request and copies what follows them.
+# A tool's name comes last, spelled as in a call: a small model finds the words of the request
+# and copies what follows them.
 FUNCTION_TEMPLATE = """\
 {% for tool in tools %}
 {{ tool.description }}
-Call: {{ tool.name }}
 {% if tool.fields %}
 {{ tool.fields | indent(2, true) }}
 {% endif %}
+Call: {{ tool.name }}
 
 {% endfor %}
 {% if no_action %}
