@@ -6,7 +6,11 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
+
+import pytest
+from packaging.version import Version
 
 from strictcall.starter import cache_folder
 
@@ -34,6 +38,13 @@ WITHOUT_TOOLS = (
     "microsoft-Phi-3.5-mini-instruct",
 )
 WITHOUT_CALLS = ("LFM2-8B-A1B", "LFM2.5-Instruct", "ibm-granite-granite-3.3-2B-Instruct")
+
+
+def skip_if_newer_than_llama_cpp(name):
+    """Older releases cannot load these vocabularies, or end generation at Solar's `<|end|>`."""
+    recent = ("Qwen3.5-4B", "google-gemma-4-31B-it", "upstage-Solar-Open-100B")
+    if name in recent and Version(version("llama-cpp-python")) < Version(VERSION):
+        pytest.skip(f"{name} needs a recent llama-cpp-python")
 
 
 @functools.cache

@@ -207,6 +207,7 @@ def test_users_text_holds_no_control_token(name, model):
 
 @pytest.mark.parametrize("name", MESSAGE_SERIES, scope="module")
 def test_reasoning_is_allowed_where_its_closer_also_starts_a_message(name, model, writer):
+    corpus.skip_if_newer_than_llama_cpp(name)
     text = writer.reply(content="Yes.", reasoning="Hm.")
     assert Reply(model).read(text) == ("Hm.", "Yes.", [])
     assert Reply(model, enable_thinking=False).allowed(text) is None

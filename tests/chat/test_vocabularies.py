@@ -23,6 +23,7 @@ def script():
 
 @pytest.fixture(scope="module", params=PAIRS)
 def name(request):
+    corpus.skip_if_newer_than_llama_cpp(request.param)
     return request.param
 
 

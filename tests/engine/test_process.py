@@ -36,12 +36,13 @@ def run(code, path):
 def test_sizes_that_abort_llama_cpp(tiny_path):
     run(
         """
+        from llama_cpp import llama_max_parallel_sequences
         for sizes in [
             dict(n_ctx=400, n_batch=4096),
             dict(n_batch=2, n_seq_max=64),
             dict(n_batch=1),
             dict(n_ubatch=1),
-            dict(n_seq_max=256, n_batch=300),
+            dict(n_seq_max=llama_max_parallel_sequences(), n_batch=300),
         ]:
             with Model(path, **sizes) as model:
                 assert len(Generator(model, bool).batch(["Yes or no?"] * 40)) == 40
@@ -153,6 +154,7 @@ def test_closing_a_borrowed_llama_is_an_error_and_no_crash(tiny_path):
     run(
         """
         import llama_cpp
+        works(Model(path))  # From here on, llama.cpp's own warnings go to our logger.
         llama = llama_cpp.Llama(path, verbose=False, n_ctx=1024, rope_freq_base=5000)
         model = Model(llama)
         assert (model.n_ctx(), model._engine.settings.rope_freq_base) == (1024, 5000)

@@ -1,4 +1,4 @@
-"""Writes GGUFs of two layers with random weights: the worst possible models, and very quick."""
+"""Writes GGUFs of a few layers with random weights: the worst possible models, and very quick."""
 
 import gguf
 import numpy as np
@@ -16,12 +16,13 @@ def write_tiny_model(path, kind="plain", *, template=CHATML, control=(), added=(
     writer = gguf.GGUFWriter(path, ARCHITECTURES[kind])
     writer.add_context_length(8192)
     writer.add_embedding_length(WIDTH)
-    writer.add_block_count(2)
     writer.add_layer_norm_rms_eps(1e-5)
     if template:
         writer.add_chat_template(template)
     size = _add_vocabulary(writer, control, added)
-    shapes = {"token_embd.weight": (size, WIDTH), "output.weight": (size, WIDTH)}
+    shapes = {"token_embd.weight": (size, WIDTH)}
+    if kind != "hybrid":  # Older llama.cpp knows LFM2 only with tied embeddings.
+        shapes["output.weight"] = (size, WIDTH)
     shapes |= _mamba(writer) if kind == "recurrent" else _transformer(writer, kind)
     return _write(writer, shapes, seed)
 
@@ -79,7 +80,9 @@ def _transformer(writer, kind):
     attention = dict.fromkeys(["attn_q", "attn_k", "attn_v", "attn_output"], square)
     if kind != "plain":
         attention |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (WIDTH // 2,))
-    layers = [attention, attention]
+    # Gemma 3's sixth layer is its first global one, and older llama.cpp crashes without any.
+    layers = [attention] * (6 if kind == "window" else 2)
+    writer.add_block_count(len(layers))
     if kind == "window":
         writer.add_sliding_window(16)
         writer.add_key_length(WIDTH // 2)
@@ -102,6 +105,7 @@ def _transformer(writer, kind):
 
 def _mamba(writer):
     inner, state, rank, kernel = 2 * WIDTH, 16, 4, 4
+    writer.add_block_count(2)
     writer.add_feed_forward_length(0)
     writer.add_head_count(0)
     writer.add_ssm_conv_kernel(kernel)
