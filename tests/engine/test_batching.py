@@ -5,6 +5,7 @@ import pytest
 import strictcall
 from strictcall import Generator, Model
 from strictcall.engine.steering.base import Anything
+from strictcall.turn.turn import Turn
 from tests.support.engine import Submitted, endless, record_passes, wait_until_idle
 
 
@@ -99,3 +100,18 @@ async def test_leaving_an_async_stream_cancels_its_work(starter):
     await stream.aclose()
     wait_until_idle(starter)
     assert not run.done
+
+
+def test_a_caller_that_waits_for_the_whole_reply_is_woken_less_often(tiny, monkeypatch):
+    sizes, feed = [], Turn.feed
+
+    def counting(turn, step):
+        sizes.extend([len(step.tokens)] if step else [])
+        return feed(turn, step)
+
+    monkeypatch.setattr(Turn, "feed", counting)
+    options = {"max_tokens": 40, "temperature": 0, **endless(tiny)}
+    whole = Generator(tiny)("Go", **options)
+    assert sizes == [16, 16, 8]
+    assert "".join(Generator(tiny).stream("Go", **options)) == whole
+    assert sizes[3:] == [1] * 40

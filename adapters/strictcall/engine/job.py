@@ -52,4 +52,6 @@ class Job:
     top_logprobs: int | None = None
     kept: list[int] = field(default_factory=list)
     closer: Closer | None = None
+    # Tokens to gather before a step is delivered. Waking the caller stalls a pass on a busy CPU.
+    stride: int = 1
     cancelled: bool = False

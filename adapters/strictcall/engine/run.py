@@ -15,6 +15,7 @@ class Run:
         self.cached_tokens: int | None = None
         self.forward_passes = 0
         self._output = list(job.kept)
+        self._undelivered: list[Token] = []
         self._ends = ends
         # What is left to write of the closer's ending, once it has taken over.
         self._ending: list[int] | None = None
@@ -48,6 +49,8 @@ class Run:
         self._extend(new)
 
     def fail(self, error: Exception) -> None:
+        if self._undelivered:
+            self._deliver(None)
         self.done = True
         self.job.deliver(error)
 
@@ -92,6 +95,12 @@ class Run:
         return [Token(token, forced) for token in tokens]
 
     def _report(self, tokens: list[Token], end: End | None) -> None:
+        self._undelivered += tokens
+        if end or len(self._undelivered) >= self.job.stride:
+            self._deliver(end)
+
+    def _deliver(self, end: End | None) -> None:
+        tokens, self._undelivered = self._undelivered, []
         now = time.perf_counter()
         prompt_done = self._prompt_done or now
         progress = Progress(

@@ -40,6 +40,7 @@ Deliver = Callable[[Step | Exception], None]
 
 # llama.cpp's spellings of "no seed".
 _RANDOM_SEEDS = (-1, 2**32 - 1)
+_UNWATCHED_STRIDE = 16
 
 
 class Turn:
@@ -124,8 +125,16 @@ class Turn:
             top_logprobs=options.top_logprobs if options.scored else None,
             kept=kept,
             closer=self._closer(kept),
+            stride=1 if self._watched else _UNWATCHED_STRIDE,
         )
         plan.engine.submit(self._job)
+
+    @property
+    def _watched(self) -> bool:
+        """Whether a token may need an answer at once: to be shown, or to stop or rewind the job."""
+        request = self.request
+        checked = getattr(request.output, "checked_after", ())
+        return bool(self._streaming or request.options.stop or request.tools or checked)
 
     def _closer(self, kept: list[int]) -> Closer | None:
         plan, request = self._plan, self.request
