@@ -16,7 +16,7 @@ from benchmarks.contenders import CONTENDERS
 from strictcall.engine.hardware import available_cpus
 from strictcall.starter import cache_folder, converted
 
-_COUNTS = {"warm-up": 1, "one": 32, "eight": 4, "batch": 2, "text": 8, "agent": 2}
+_COUNTS = {"warm-up": 1, "one": 32, "eight": 4, "batch": 2, "text": 16, "agent": 2}
 SPEED_STEPS = [(name, number) for name, count in _COUNTS.items() for number in range(count)]
 
 

@@ -113,6 +113,10 @@ class Community(_LangChain):
         )
         self.structured = self.llm.with_structured_output(Order, include_raw=True)
 
+    def call(self, messages, tools, name):
+        # It turns a call's empty content into None, on which the template crashes.
+        return super().call([{**turn, "content": _text_of(turn)} for turn in messages], tools, name)
+
     def tokens(self, message):
         return message.response_metadata["token_usage"]["completion_tokens"]
 

@@ -57,7 +57,7 @@ def answers_to(contender, workload, number):
         case "batch" if contender.concurrent:
             return contender.extract_many(workloads.orders(64, start=96 + 64 * number), 64)
         case "text":
-            return [contender.write(workloads.STORIES[number], 128)]
+            return [contender.write(workloads.story(number), 64)]
         case "agent":
             return agent(contender, number)
     return []

@@ -93,8 +93,10 @@ async def compare(model, url, rounds, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", nargs="?", help="a GGUF file (default: the starter model)")
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--seconds", type=float, default=55, help="no round starts after this long")
+    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument(
+        "--seconds", type=float, default=140, help="no round starts after this long"
+    )
     arguments = parser.parse_args()
     path = str(arguments.model or strictcall.starter_model())
     command = [sys.executable, "-m", "strictcall", "serve", path, "--port", "0"]

@@ -43,12 +43,10 @@ def orders(count, start=0):
     ]
 
 
-STORIES = [
-    [{"role": "user", "content": f"Write a long story about {subject}."}]
-    for subject in "a lighthouse, a night train, a map, a bakery, a fox, rain, a key, a mill".split(
-        ", "
-    )
-]
+def story(number):
+    subject = f"{_PRODUCTS[number % len(_PRODUCTS)]} in {_CITIES[number % len(_CITIES)]}"
+    return [{"role": "user", "content": f"Write a long story about {subject}."}]
+
 
 _THINGS = ["order", "invoice", "parcel", "customer", "product"]
 _VERBS = {"find": "Look up", "cancel": "Cancel", "archive": "Archive", "flag": "Flag for review"}
