@@ -6,6 +6,7 @@ python -m benchmarks.compare --bfcl bfcl.jsonl.gz
 import argparse
 import contextlib
 import json
+import random
 from pathlib import Path
 from subprocess import PIPE, Popen
 
@@ -16,8 +17,13 @@ from benchmarks.contenders import CONTENDERS
 from strictcall.engine.hardware import available_cpus
 from strictcall.starter import cache_folder, converted
 
-_COUNTS = {"warm-up": 1, "one": 32, "eight": 4, "batch": 2, "text": 16, "agent": 2}
-SPEED_STEPS = [(name, number) for name, count in _COUNTS.items() for number in range(count)]
+_COUNTS = {"one": 32, "eight": 4, "batch": 2, "text": 16, "agent": 2}
+
+
+def speed_steps():
+    """Each workload is spread over the whole run, so that its times compare with the others'."""
+    steps = [(name, number) for name, count in _COUNTS.items() for number in range(count)]
+    return [("warm-up", 0), *sorted(steps, key=lambda step: (step[1] + 0.5) / _COUNTS[step[0]])]
 
 
 def accuracy_steps(data, most):
@@ -33,9 +39,9 @@ def take_turns(pythons, settings, steps, folder):
     """Everyone does a step before anyone does the next, since a machine's speed drifts."""
     rows = {name: [] for name in pythons}
     with contextlib.ExitStack() as stack:
-        processes = {}
+        processes, shuffler = {}, random.Random(0)
         for step in steps:
-            for name, python in pythons.items():
+            for name, python in shuffler.sample(list(pythons.items()), len(pythons)):
                 log = folder / f"{name}.log"
                 if name not in processes:
                     command = [python, "-m", "benchmarks.measure", json.dumps([name, *settings])]
@@ -71,7 +77,7 @@ def main():
         if part == "accuracy" and not arguments.bfcl:
             continue
         steps = (
-            accuracy_steps(arguments.bfcl, arguments.most) if part == "accuracy" else SPEED_STEPS
+            accuracy_steps(arguments.bfcl, arguments.most) if part == "accuracy" else speed_steps()
         )
         model = str(converted("Q8_0" if part == "accuracy" else part))
         rows = take_turns(pythons, [model, arguments.threads, server], tqdm(steps, part), folder)
