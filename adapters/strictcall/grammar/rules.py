@@ -4,6 +4,7 @@ Rules describe text. A model's marker tokens count as their spelling, so one rul
 `<tool_call>` both as a single token and spelled out.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -134,3 +135,9 @@ def concat(*parts: Rule | str) -> Rule:
 
 def either(*options: Rule | str) -> Rule:
     return Either(tuple(Text(option) if isinstance(option, str) else option for option in options))
+
+
+def one_of(rules: Iterable[Rule]) -> Rule:
+    """A choice, or the rule itself if there is only one."""
+    options = tuple(rules)
+    return options[0] if len(options) == 1 else Either(options)

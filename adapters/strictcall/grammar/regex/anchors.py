@@ -1,6 +1,6 @@
 """Combines the parts of a regex that may be anchored at either end."""
 
-from strictcall.grammar.rules import EMPTY, Chars, Concat, Either, Repeat, Rule
+from strictcall.grammar.rules import EMPTY, Chars, Concat, Either, Repeat, Rule, one_of
 
 # A rule for each pair of: is it anchored at the start, and at the end?
 Anchored = dict[tuple[bool, bool], Rule]
@@ -42,7 +42,3 @@ def _concat(parts: tuple[Rule, ...]) -> Rule:
     nested = (part.parts if isinstance(part, Concat) else (part,) for part in parts)
     flat = tuple(rule for group in nested for rule in group if rule is not EMPTY)
     return flat[0] if len(flat) == 1 else Concat(flat)
-
-
-def one_of(options: list[Rule]) -> Rule:
-    return options[0] if len(options) == 1 else Either(tuple(options))

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import assert_never
 
 from strictcall.grammar.rules import (
@@ -17,6 +17,7 @@ from strictcall.grammar.rules import (
     Shuffle,
     Text,
     concat,
+    one_of,
 )
 from strictcall.grammar.schema import strings
 from strictcall.grammar.schema.shapes import (
@@ -43,7 +44,7 @@ class Writer:
     # What subclasses override.
 
     def root(self, value: Value, any_order: bool) -> Rule:
-        return _choice(
+        return one_of(
             self.object(shape, any_order) if isinstance(shape, Object) else self.shape(shape)
             for shape in value.shapes
         )
@@ -86,7 +87,7 @@ class Writer:
     # What they call.
 
     def value(self, value: Value) -> Rule:
-        return self.later(value, lambda: _choice(map(self.shape, value.shapes)))
+        return self.later(value, lambda: one_of(map(self.shape, value.shapes)))
 
     def later(self, key: Hashable, build: Callable[[], Rule]) -> Rule:
         """The one rule for `key`. Building it may ask for it again, to any depth."""
@@ -138,7 +139,7 @@ class Writer:
         member, separator = member or self.member, _rule(separator)
         listed = sorted(shape.members, key=lambda it: it.name.lower()) if sort else shape.members
         parts = [Part(self._member(member, it), it.required) for it in listed]
-        extra = _choice(member(*it) for it in shape.extras) if shape.extras else None
+        extra = one_of(member(*it) for it in shape.extras) if shape.extras else None
         if shape.least or shape.most is not None or shape.needs_extra:
             return _counted(shape, parts, extra, separator)
         chains: dict[Hashable, list[Part]] = defaultdict(list)
@@ -180,7 +181,7 @@ def _in_order(parts: list[Part], extra: Rule | None, separator: Rule, mixed: boo
         options.append(Concat((*start, *some, *([Repeat(concat(plain, extra))] if extra else []))))
     if optional:
         options.append(_several(extra, plain, 0, None, False) if extra else EMPTY)
-    return _choice(options)
+    return one_of(options)
 
 
 def _counted(shape: Object, parts: list[Part], extra: Rule | None, separator: Rule) -> Rule:
@@ -216,11 +217,6 @@ def _several(rule: Rule, separator: Rule | str, least: int, most: int | None, le
         return Repeat(more, least, most)
     some = concat(rule, Repeat(more, max(least - 1, 0), most and most - 1))
     return some if least else Repeat(some, 0, 1)
-
-
-def _choice(rules: Iterable[Rule]) -> Rule:
-    options = tuple(rules)
-    return options[0] if len(options) == 1 else Either(options)
 
 
 def _rule(rule: Rule | str) -> Rule:
