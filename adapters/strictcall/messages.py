@@ -49,6 +49,8 @@ class Request:
     delivery: Delivery = "reply"
     # Whether the reply has `confidences`, which cost a little for every token.
     rated: bool = False
+    # Who asks: an API key's digest, a user. Requests share cached prefixes only if this is equal.
+    scope: tuple[str, ...] = ()
 
     @property
     def callable_tools(self) -> tuple[Tool, ...]:

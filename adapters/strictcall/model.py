@@ -46,6 +46,8 @@ class Model:
         seed: int | None = None,
         last_n_tokens_size: int | None = None,
         on_conflict: OnConflict | None = None,
+        locale: str | None = None,
+        timezone: str | None = None,
         verbose: bool = False,
         **settings: Unpack[LoadSettings],
     ) -> None:
@@ -64,6 +66,8 @@ class Model:
             seed: The default of each request.
             last_n_tokens_size: The default of each request.
             on_conflict: The default of each request.
+            locale: The default of each request.
+            timezone: The default of each request.
             verbose: Shows the `strictcall` logger, which also carries llama.cpp's lines.
             **settings: Load settings, such as `n_ctx`, `n_gpu_layers` and `mmproj_path`.
 
@@ -83,6 +87,8 @@ class Model:
             seed=seed,
             last_n_tokens_size=last_n_tokens_size,
             on_conflict=on_conflict,
+            locale=locale,
+            timezone=timezone,
             verbose=verbose,
             **settings,
         )
@@ -100,6 +106,8 @@ class Model:
                 "seed": seed,
                 "last_n_tokens_size": last_n_tokens_size,
                 "on_conflict": on_conflict,
+                "locale": locale,
+                "timezone": timezone,
             },
         )
 

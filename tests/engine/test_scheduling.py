@@ -202,7 +202,7 @@ def test_the_queue_counts_running_and_waiting_requests():
 
 def test_a_request_can_refuse_the_cache():
     with running(FakeContext()) as worker:
-        again = [Request([5] * 50, 1, reuses_cache=it) for it in (True, False, True)]
+        again = [Request([5] * 50, 1, persistent=it) for it in (True, False, True)]
         cached = [run_together(worker, [it])[0].last.progress.cached_tokens for it in again]
     assert cached == [0, 0, 49]
 

@@ -131,11 +131,11 @@ def test_the_folder_is_bounded_and_keeps_what_was_used_last(tmp_path):
 def test_short_prompts_images_and_uncached_requests_leave_nothing(tmp_path):
     ask_a_fake(tmp_path, PREFIX[:200])
     ask_a_fake(tmp_path, [*PREFIX[:100], -(2**62), *PREFIX])
-    ask_a_fake(tmp_path, PREFIX, reuses_cache=False)
+    ask_a_fake(tmp_path, PREFIX, persistent=False)
     assert not list(tmp_path.iterdir())
     with_image = [*PREFIX, *[-(2**62)] * 50, 5]
     assert [cached(ask_a_fake(tmp_path, with_image)) for _ in range(2)] == [0, 400]
-    assert cached(ask_a_fake(tmp_path, PREFIX, reuses_cache=False)) == 0
+    assert cached(ask_a_fake(tmp_path, PREFIX, persistent=False)) == 0
 
 
 def test_a_batch_writes_its_shared_prefix_once(tmp_path):

@@ -74,8 +74,10 @@ class Job:
     # end): whether to look for a rival there too. It runs on the worker.
     hears: Callable[[Sequence[int], Sequence[int]], bool] | None = None
     rated: bool = False
-    # If not, the whole prompt is evaluated, and nothing is read from or written to disk.
-    reuses_cache: bool = True
+    # Jobs share cached prefixes only if this is equal.
+    scope: str = ""
+    # Whether its prefixes may be read from `cache_dir`, and written there.
+    persistent: bool = True
     cancelled: bool = False
     # What the negative ids of the prompt stand for. The job only keeps it alive.
     images: Sequence[object] = ()

@@ -167,7 +167,7 @@ class Scheduler:
                 continue
             if written is None:
                 written = sum(len(it.tokens) - count for it, count in self._admitted.items())
-            afresh = run.cached_tokens is None and not run.job.reuses_cache
+            afresh = run.cached_tokens is None and not run.job.persistent
             match = Match() if afresh else self._cache.match(run.tokens)
             if self._running and self._should_wait(run, match, written):
                 return

@@ -109,7 +109,7 @@ class Worker:
 
     def _prepare(self, run: RunningJob) -> None:
         _isolated(run, run.begin)
-        if self._warm and not run.over and run.job.reuses_cache:
+        if self._warm and not run.over and run.job.persistent:
             _isolated(run, functools.partial(self._warm.restore, run))
 
     def _step(self) -> bool:

@@ -15,6 +15,10 @@ class RequestOptions(TypedDict, total=False):
     """What happens to a call or typed result that `max_tokens` would cut off."""
     on_conflict: Literal["warn", "raise", "allow", "tell"] | None
     """What happens when the model wants a value that the schema refuses."""
+    locale: str | None
+    """How the conversation writes dates and numbers, such as "de-DE"."""
+    timezone: str | None
+    """The zone of a time that names none, such as "Europe/Berlin", where a schema demands one."""
     timeout: float | None
     """Seconds, waiting included, after which `RequestTimeoutError` is raised."""
     stop: str | Sequence[str] | None
@@ -58,7 +62,9 @@ class RequestOptions(TypedDict, total=False):
     allow_end_tokens: bool | None
     """Whether end-of-generation tokens and stop tokens join `allowed_token_ids`."""
     cache_prompt: bool | None
-    """False evaluates the whole prompt, whatever the cache holds."""
+    """False neither reads the prefix cache nor leaves anything in it."""
+    cache_salt: str | None
+    """Requests share cached prefixes only if this is equal."""
     prefill: str | None
     """What the reply starts with."""
     continue_final_message: bool | None

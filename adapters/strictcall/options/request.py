@@ -46,15 +46,21 @@ class Options(Sampling):
     chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
     # "report" gives finish_reason="length" for a cut-off call or typed result, as OpenAI does.
     on_length: Literal["raise", "close", "report"] = "raise"
-    on_conflict: OnConflict = "warn"
+    # None tells the model of a refused call, and raises for a value that the conversation gave.
+    on_conflict: OnConflict | None = None
+    # How the conversation writes dates and numbers, and the zone of a time that names none.
+    locale: str | None = None
+    timezone: str | None = None
     max_tools: Annotated[int, Field(gt=0, le=1024, strict=True)] | None = None
     # What chooses them. None is BM25; `retrieval.rankers` checks the rest.
     tool_ranker: Any = None
     allowed_token_ids: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
     # Whether end-of-generation tokens and stop tokens join `allowed_token_ids`.
     allow_end_tokens: bool = True
-    # Off, the whole prompt is evaluated whatever the cache holds.
+    # Off, the request neither reads the cache nor leaves anything in it for others.
     cache_prompt: bool = True
+    # Requests share cached prefixes only if this is equal.
+    cache_salt: Annotated[str, Field(max_length=1024)] | None = None
     # What the reply starts with.
     prefill: str = ""
     # None continues a last assistant message unless the request has tools or an output type.

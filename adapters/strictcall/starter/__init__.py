@@ -27,6 +27,7 @@ class Starter:
 
 STARTERS = {
     "smollm2": Starter("HuggingFaceTB/SmolLM2-135M-Instruct", "chat", 270),
+    "smollm2-1.7b": Starter("HuggingFaceTB/SmolLM2-1.7B-Instruct", "chat and tools", 3420),
     "granite": Starter("ibm-granite/granite-4.0-350m", "chat and tools", 710),
     "smolvlm": Starter("HuggingFaceTB/SmolVLM-256M-Instruct", "images", 520, reads_images=True),
     "embedder": Starter("intfloat/e5-small-v2", "embeddings", 130, "F32"),
@@ -39,8 +40,8 @@ def starter_model(name: str = "smollm2") -> str:
 
     Args:
         name: `"granite"` is trained for tools (a download of 710 MB). `"smollm2"` is the smallest
-            chat model (270 MB), and `"smolvlm"` reads images (520 MB). `"embedder"` (130 MB) and
-            `"reranker"` (90 MB) are for retrieval.
+            chat model (270 MB), `"smollm2-1.7b"` the largest (3.4 GB), and `"smolvlm"` reads images
+            (520 MB). `"embedder"` (130 MB) and `"reranker"` (90 MB) are for retrieval.
     """
     if name not in STARTERS:
         raise ModelNotFoundError(

@@ -172,7 +172,6 @@ class Attempt:
             heeds_rivals=bool(signs.schemas),
             hears=signs.hears if signs.limited else None,
             rated=plan.request.rated,
-            reuses_cache=options.cache_prompt or bool(self._jobs.progress),
         )
 
     def _matcher(self, fork: Fork, kept: list[int]) -> Matcher | None:

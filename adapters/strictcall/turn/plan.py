@@ -1,6 +1,9 @@
 """Turns a request into the prompt and matcher that the engine runs, or refuses it."""
 
 import dataclasses
+import hashlib
+import json
+import uuid
 from collections.abc import Iterable
 from typing import Any
 
@@ -33,6 +36,7 @@ class Plan:
         self.dialect = chat.dialect
         self._chat = chat
         self._backend = backend
+        self._scope = _cache_scope(request)
         self.vocabulary = engine.vocabulary
         # Known text that is generated again so that its last token heals. It is not in the reply.
         self.echo = b""
@@ -66,7 +70,12 @@ class Plan:
 
     def prompt_fields(self) -> dict[str, Any]:
         """What every job for this prompt has in common."""
-        return {"prompt": self.rendered.prompt, "images": self.rendered.images}
+        return {
+            "prompt": self.rendered.prompt,
+            "images": self.rendered.images,
+            "scope": self._scope,
+            "persistent": self.request.options.cache_prompt,
+        }
 
     def _budget(self) -> int:
         size = self.engine.context_size
@@ -137,6 +146,16 @@ class Plan:
         for token in tokens:
             if not 0 <= token < size:
                 raise InvalidRequestError(f"{name} names token {token}; ids run 0 to {size - 1}.")
+
+
+def _cache_scope(request: Request) -> str:
+    if not request.options.cache_prompt:
+        # No other request has it, and this one's later jobs still find the prompt.
+        return uuid.uuid4().hex
+    if not (request.scope or request.options.cache_salt):
+        return ""
+    owner = json.dumps([request.scope, request.options.cache_salt])
+    return hashlib.sha256(owner.encode()).hexdigest()
 
 
 def _about_tools(request: Request) -> str:
