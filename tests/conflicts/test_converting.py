@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from strictcall import Generator, JsonSchema, Model
-from strictcall.readings import is_same, numbers
+from strictcall.coercion import Conventions, is_same, numbers
 from tests.conflicts.test_reporting import CURRENCY, TEXT, around, conflicts, reply
 
 
@@ -123,8 +123,10 @@ def test_numbers(text, expected):
 
 
 def test_signs_and_points_are_not_spelling():
-    assert is_same("New-York", "new_york") and is_same("5 km", 5) and is_same(None, "")
-    assert not any(is_same(*pair) for pair in [(-5, 5), (2.5, 25), ("1-2", "12"), ("C++", "C")])
+    for pair in [("New-York", "new_york"), ("5 km", 5), (None, "")]:
+        assert is_same(*pair, Conventions())
+    for pair in [(-5, 5), (2.5, 25), ("1-2", "12"), ("C++", "C")]:
+        assert not is_same(*pair, Conventions())
 
 
 class Delivery(BaseModel):

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from strictcall.coercion import check_locale, check_timezone
 from strictcall.options.sources import source_texts
 
 OnConflict = Literal["warn", "raise", "allow", "tell"]
@@ -87,6 +88,20 @@ class Options(Sampling):
     @classmethod
     def _texts(cls, value: object) -> object:
         return None if value is None else source_texts(value)
+
+    @field_validator("locale")
+    @classmethod
+    def _known_locale(cls, name: str | None) -> str | None:
+        if name is not None:
+            check_locale(name)
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_timezone(cls, name: str | None) -> str | None:
+        if name is not None:
+            check_timezone(name)
+        return name
 
     @field_validator("max_tokens", mode="before")
     @classmethod

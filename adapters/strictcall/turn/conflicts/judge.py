@@ -3,9 +3,9 @@
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
+from strictcall.coercion import LONGEST_ABSENCE, Conventions, is_same, means_absent, readings
 from strictcall.engine.job import Rival, Token
 from strictcall.messages import Conflict
-from strictcall.readings import LONGEST_ABSENCE, is_same, means_absent, readings
 from strictcall.schema.places import Place, Refusal
 from strictcall.turn.buffer import Document, ReplyBuffer
 from strictcall.turn.checker import Fault, Path, Written, pointer
@@ -137,7 +137,7 @@ class Judge:
             written = final.get((call, path))
             # Leaving out a repeated item loses nothing.
             harmless = wish.refusal.keyword == "uniqueItems" and (call, path) not in final
-            granted = written in wish.reading or is_same(wish.value, written)
+            granted = written in wish.reading or is_same(wish.value, written, Conventions())
             if (call, ()) in final and not (harmless or granted):
                 conflict = Conflict(pointer(path), wish.value, written, wish.refusal.keyword, call)
                 found.append(Finding(conflict, path, wish.refusal.reason))
@@ -168,7 +168,12 @@ class Judge:
         address, refusal = (document.call, written.path), place.refusal(wanted.value)
         if wanted.value == written.value:
             return []
-        groups = readings(wanted.value, place.choices, patterned=place.patterned)
+        groups = [
+            *readings(
+                wanted.value, place.choices, patterned=place.patterned, conventions=Conventions()
+            ),
+            [None] if means_absent(wanted.value) else [],
+        ]
         for group in filter(None, groups):
             if valid := [reading for reading in group if not place.refusal(reading)]:
                 if refusal and len(group) > 1:
