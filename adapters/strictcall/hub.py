@@ -38,6 +38,11 @@ def parts(filename: str) -> list[str]:
     return [_PART.sub(f"-{number:05}-of-{part[1]}", filename) for number in numbers] or [filename]
 
 
+def parts_beside(path: Path) -> list[Path]:
+    """The files of a model on disk: one, or the parts of a split GGUF."""
+    return [part for part in map(path.with_name, parts(path.name)) if part.exists()] or [path]
+
+
 def whole_name(filename: str) -> str:
     """Without the number of a split GGUF's part."""
     return _PART.sub("", filename)

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from strictcall import names, stopping
+from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import ChatFormat, DialectSetting
 from strictcall.chat.render.generic import GenericFormat, NoActionSetting
 from strictcall.chat.reply.argument_rule import answer_key, answer_rule
 from strictcall.chat.source import TemplateSetting
 from strictcall.engine.engine import Engine
+from strictcall.engine.fingerprint import digest_of, reply_facts
 from strictcall.engine.native import borrowed
 from strictcall.engine.native.embedding import Embeddings
 from strictcall.engine.native.library import claim_process
@@ -74,6 +76,25 @@ class Runtime:
             self.close()
             raise
         self.dialect = self.chat.dialect
+        # Whether it has an adapter, or a template in place of the usual one.
+        self.is_customised = bool(engine.weights.adapter or chat_template or function_template)
+        self._choices = {
+            "dialect": _syntax(dialect) if isinstance(dialect, Dialect) else dialect,
+            "backend": backend,
+            "no_action": dict(no_action) if isinstance(no_action, Mapping) else no_action,
+            "function_template": function_template,
+        }
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """A digest of all that decides the replies, the same in every process and folder.
+
+        The first one on a machine reads the model's files whole.
+        """
+        engine = self.engine
+        projector = engine.projector.file if engine.projector else None
+        loaded = reply_facts(engine.weights, engine.settings, projector)
+        return digest_of([loaded, self.chat.templates, self._choices, self._defaults])
 
     def prepare(self, request: Request, backend: Backend | None = None) -> Turn:
         """Renders and compiles, so that a bad request fails before any work starts."""
@@ -153,6 +174,10 @@ def check_backend(backend: Backend) -> Backend:
     if backend not in get_args(Backend):
         raise InvalidRequestError(f"backend must be one of {get_args(Backend)}, not {backend!r}.")
     return backend
+
+
+def _syntax(dialect: Dialect) -> dict[str, Any]:
+    return dataclasses.asdict(dialect) | {"origin": None}
 
 
 def _acquire(source: Any, settings: Mapping[str, Any]) -> Engine:

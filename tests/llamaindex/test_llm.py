@@ -151,7 +151,7 @@ def test_model_url_is_downloaded_once(tiny_path, tmp_path, monkeypatch):
         finally:
             server.shutdown()
     assert LlamaCPP(f"{site}/a.gguf").model_path == first.model_path
-    assert [path.name for path in (tmp_path / "cache" / "models").iterdir()] == ["a.gguf"]
+    assert [path.name for path in (tmp_path / "cache").glob("models/*/*")] == ["a.gguf"]
     with pytest.raises(strictcall.InvalidRequestError, match="model_path"):
         LlamaCPP()
 

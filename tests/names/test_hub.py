@@ -1,11 +1,11 @@
 import pickle
 from pathlib import Path
 
-import gguf
 import pytest
 
 from strictcall import Generator, Model, ModelLoadError, ModelNotFoundError, names
 from strictcall.errors import InvalidRequestError
+from tests.support.splitting import write_split
 
 REPO = "acme/tiny-GGUF"
 SPLIT = [f"Q8_0/tiny-Q8_0-0000{part}-of-00002.gguf" for part in (1, 2)]
@@ -121,19 +121,7 @@ def test_a_starter_opens_by_name(starter_path):
 
 
 def test_a_split_model_loads(hub, tiny_path, tmp_path):
-    reader = gguf.GGUFReader(tiny_path)
-    fields = {name: field for name, field in reader.fields.items() if not name.startswith("GGUF.")}
-    architecture = fields.pop("general.architecture").contents()
-    half = len(reader.tensors) // 2 + 1
-    writer = gguf.GGUFWriter(tmp_path / "tiny-Q8_0.gguf", architecture, split_max_tensors=half)
-    for name, field in fields.items():
-        writer.add_key_value(name, field.contents(), field.types[0], field.types[-1])
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, tensor.data)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_split(tiny_path, tmp_path)
     for part in SPLIT:
         hub.add(REPO, part, data=(tmp_path / Path(part).name).read_bytes())
     with Model(REPO) as model:

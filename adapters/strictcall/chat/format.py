@@ -85,7 +85,8 @@ class ChatFormat:
                 _logger.warning("%s", error)
                 return f"{error}. Pass a working one as chat_template=."
 
-        self._plain, self._for_tools = map(load, sources(source, metadata))
+        self.templates = sources(source, metadata)
+        self._plain, self._for_tools = map(load, self.templates)
         if isinstance(self._for_tools, BoundTemplate) and self._for_tools.fell_back:
             origin = self._for_tools.dialect.origin
             warn(

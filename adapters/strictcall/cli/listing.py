@@ -28,5 +28,5 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _size(path: Path) -> str:
-    total = sum(path.with_name(part).stat().st_size for part in hub.parts(path.name))
+    total = sum(part.stat().st_size for part in hub.parts_beside(path))
     return tqdm.format_sizeof(total, "B")

@@ -12,8 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from strictcall import hub
 from strictcall.engine import offload
 from strictcall.engine.context import Context
+from strictcall.engine.digests import Stamp
 from strictcall.engine.job import Job
 from strictcall.engine.native import borrowed
 from strictcall.engine.native.context import NativeContext, context_size
@@ -75,7 +77,7 @@ class Engine:
     def acquire(cls, source: Any, settings: Settings) -> "Engine":
         """The engine for a path or a `llama_cpp.Llama`. Pair it with `release`."""
         claim_process()
-        origin = _file_identity(source) if isinstance(source, Path) else source
+        origin = _file_versions(source, settings) if isinstance(source, Path) else source
         key = (origin, settings.model_dump_json())
         with _lock:
             _start_reaper()
@@ -193,12 +195,13 @@ def _start_reaper() -> None:
     threading.Thread(target=reap, name="strictcall-reaper", daemon=True).start()
 
 
-def _file_identity(path: Path) -> Hashable:
+def _file_versions(path: Path, settings: Settings) -> Hashable:
+    """An engine is not shared once any of its files has been replaced."""
     if not path.is_file():
         what = "is a folder, not a GGUF file" if path.is_dir() else "does not exist"
         raise ModelNotFoundError(f"The model path {path} {what}.")
-    status = path.stat()
-    return path.resolve(), status.st_size, status.st_mtime_ns
+    files = [*hub.parts_beside(path), settings.lora_path, projector_for(path, settings)]
+    return tuple(file and Stamp.of(file) for file in files)
 
 
 @atexit.register

@@ -19,6 +19,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from strictcall.engine.digests import ModelFile
 from strictcall.engine.native.context import context_params
 from strictcall.engine.native.library import bindings, is_memory_failure, native_errors, reason
 from strictcall.engine.native.mtmd import Chunks, mtmd_bindings
@@ -75,6 +76,7 @@ class Projector:
 
     def __init__(self, path: Path, weights: Weights, settings: Settings) -> None:
         self.path = path
+        self.file = ModelFile(path)
         self._weights = weights
         self._settings = settings
         params = context_params(weights, settings)

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from strictcall import hub
+from strictcall.engine.digests import ModelFile
 from strictcall.engine.fitting import Headroom
 from strictcall.engine.native.devices import ggml_function, gpus
 from strictcall.engine.native.library import (
@@ -50,6 +52,8 @@ class Weights:
         lora: Any,
         overrides: Mapping[str, Any] | None,
         *,
+        parts: list[ModelFile],
+        adapter: ModelFile | None,
         owned: bool,
         offloaded: bool,
     ) -> None:
@@ -57,6 +61,9 @@ class Weights:
         self.path = path
         self._file = path.absolute()
         self.lora = lora
+        self.parts = parts
+        self.adapter = adapter
+        self.overrides = dict(overrides or {})
         self.offloaded = offloaded
         self.headroom: Headroom | None = None
         self._pointer = pointer
@@ -66,7 +73,7 @@ class Weights:
         # llama.cpp applies overrides to the model, but reports the file's own values.
         self.metadata = _metadata(pointer) | {
             key: str(value).lower() if isinstance(value, bool) else str(value)
-            for key, value in (overrides or {}).items()
+            for key, value in self.overrides.items()
         }
         self.architecture = own = self.metadata.get("general.architecture", "")
         # From the metadata, since a vocabulary-only load leaves llama.cpp's own figure at 0.
@@ -89,6 +96,7 @@ class Weights:
         if settings.numa:
             llama.llama_numa_init(int(settings.numa))
         params = _model_params(settings, gpu_layers, dry)
+        files = _files(path, settings.lora_path)
         with native_errors() as errors:
             pointer = llama.llama_model_load_from_file(os.fsencode(path), params)
             if not pointer:
@@ -102,9 +110,8 @@ class Weights:
                     raise ModelLoadError(
                         f"The LoRA adapter {settings.lora_path} did not load ({reason(errors)})."
                     )
-        return cls(
-            path, pointer, lora, settings.kv_overrides, owned=True, offloaded=gpu_layers != 0
-        )
+        overrides, offloaded = settings.kv_overrides, gpu_layers != 0
+        return cls(path, pointer, lora, overrides, **files, owned=True, offloaded=offloaded)
 
     @classmethod
     def borrow(cls, llama: Any) -> "Weights":
@@ -115,7 +122,9 @@ class Weights:
         offloaded = bool(llama.model_params.n_gpu_layers and gpus())
         path = Path(llama.model_path)
         lora = llama._lora_adapter  # noqa: SLF001
-        return cls(path, llama.model, lora, llama.kv_overrides, owned=False, offloaded=offloaded)
+        files = _files(path, Path(llama.lora_path) if lora else None)
+        overrides = llama.kv_overrides
+        return cls(path, llama.model, lora, overrides, **files, owned=False, offloaded=offloaded)
 
     def number(self, key: str) -> int:
         """A count among the architecture's own metadata, or 0."""
@@ -166,6 +175,11 @@ class Weights:
         if probe := getattr(bindings(), "llama_model_is_hybrid", None):
             return bool(probe(self._pointer))
         return any(".ssm." in key or ".shortconv." in key for key in self.metadata)
+
+
+def _files(path: Path, adapter: Path | None) -> dict[str, Any]:
+    parts = [ModelFile(part) for part in hub.parts_beside(path)]
+    return {"parts": parts, "adapter": adapter and ModelFile(adapter)}
 
 
 def _fault(path: Path, errors: list[str]) -> str:

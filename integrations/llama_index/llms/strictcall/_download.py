@@ -1,8 +1,9 @@
-"""Fetches `model_url` to where the class that this one replaces kept it."""
+"""Fetches `model_url` into LlamaIndex's cache."""
 
+import hashlib
 import tempfile
 from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
+from urllib.parse import urldefrag, urlsplit
 
 import httpx
 from llama_index.core.utils import get_cache_dir
@@ -15,7 +16,10 @@ def download(url: str) -> str:
     name = PurePosixPath(urlsplit(url).path.replace("\\", "/")).name
     if name in ("", ".."):
         raise InvalidRequestError("model_url must end in the name of a GGUF file.")
-    target = Path(get_cache_dir(), "models", name)
+    # Many URLs end in the same name, so each has a folder of its own.
+    address = urldefrag(url).url.removesuffix("?download=true")
+    key = hashlib.sha256(address.encode(errors="replace")).hexdigest()[:32]
+    target = Path(get_cache_dir(), "models", key, name)
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
