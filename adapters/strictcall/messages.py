@@ -56,7 +56,9 @@ class Request:
     def callable_tools(self) -> tuple[Tool, ...]:
         if isinstance(self.tool_choice, Tool):
             return (self.tool_choice,)
-        return () if self.tool_choice == "none" else self.tools
+        if self.tool_choice == "none":
+            return ()
+        return tuple(tool for tool in self.tools if not tool.problem)
 
     @cached_property
     def validates(self) -> bool:

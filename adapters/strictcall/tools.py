@@ -1,5 +1,6 @@
 """A tool, and the forms in which users give one."""
 
+import copy
 import functools
 import inspect
 import marshal
@@ -8,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from strictcall.errors import InvalidRequestError, SchemaError
+from strictcall.errors import InvalidRequestError, SchemaError, warn
 from strictcall.schema import Schema, schema_of
 from strictcall.schema.annotations import summary
 from strictcall.schema.cache import CACHE
@@ -33,6 +34,18 @@ class Tool:
     ordered: bool = False
     # `max_tools` never leaves it out: it is how an agent gives its final answer.
     pinned: bool = False
+    # Why no call to it can be valid, if none can. The model sees it all the same, or it would
+    # take the next best tool for the job.
+    problem: str | None = None
+
+
+def check_callable(tools: Sequence[Tool], *, must_call: bool) -> None:
+    """Raises if a reply has to call one of `tools` and none can be called. Else warns of each."""
+    broken = [tool for tool in tools if tool.problem]
+    if must_call and broken and len(broken) == len(tools):
+        raise SchemaError(f"Tool {broken[0].name!r}: {broken[0].problem}")
+    for tool in broken:
+        warn(f"Tool {tool.name!r} cannot be called, and a call to it will fail. {tool.problem}")
 
 
 def parse_tools(tools: Any) -> tuple[Tool, ...]:
@@ -101,8 +114,24 @@ def make_tool(
     try:
         schema = _arguments(source)
     except SchemaError as error:
-        raise SchemaError(f"Tool {name!r}: {error}") from None
+        if pinned:
+            raise SchemaError(f"Tool {name!r}: {error}") from None
+        about = _description(source) if isinstance(source, Mapping) else summary(source)
+        return Tool(name, description or about, _outline(source), problem=str(error))
     return Tool(name, description or _description(schema.json_schema), schema, ordered, pinned)
+
+
+def _outline(source: Any) -> Schema:
+    """Stands in for a schema that cannot be used, and may be too malformed for a template."""
+    fields = source.get("properties") if isinstance(source, Mapping) else None
+    properties: dict[str, dict[str, str]] = {}
+    for name, field in fields.items() if isinstance(fields, Mapping) else ():
+        about = field.get("description") if isinstance(field, Mapping) else None
+        properties[str(name)] = {"description": about} if isinstance(about, str) else {}
+    outline = copy.copy(schema_of({"type": "object"}))
+    # Frameworks hand this dict around. Read anew, it must not pass for a usable schema.
+    outline.json_schema = {"type": "object", "properties": properties, "not": {}}
+    return outline
 
 
 def _description(schema: Mapping[str, Any]) -> str:
@@ -125,5 +154,5 @@ def _arguments(source: Any) -> Schema:
         source = {"type": types, **source} | {"type": types}
     schema = schema_of(source, of_tool=True)
     if schema.root.types != {"object"}:
-        raise SchemaError("the parameters must describe an object.")
+        raise SchemaError("The parameters must describe an object.")
     return schema

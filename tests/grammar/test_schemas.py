@@ -7,7 +7,7 @@ import pytest
 from strictcall.errors import SchemaError
 from strictcall.schema import Check, InvalidValueError, Writer, schema_of
 from strictcall.schema.shapes import String
-from strictcall.tools import make_tool, parse_tools
+from strictcall.tools import check_callable, make_tool, parse_tools
 from tests.grammar.fuzzing import ENGINES, admits, dump
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -217,13 +217,13 @@ def deep(levels):
 )
 def test_a_bad_schema_names_the_tool_and_the_path(field, message):
     with pytest.raises(SchemaError, match=f"Tool 'find': .*{message}"):
-        make_tool("find", None, holding(x=field))
+        check_callable([make_tool("find", None, holding(x=field))], must_call=True)
 
 
 @pytest.mark.parametrize("parameters", ["int", ["a"], {"type": "string"}])
 def test_parameters_describe_an_object(parameters):
     with pytest.raises(SchemaError, match="Tool 'find'"):
-        parse_tools([{"name": "find", "parameters": parameters}])
+        check_callable(parse_tools([{"name": "find", "parameters": parameters}]), must_call=True)
 
 
 def test_reference_chains_may_be_of_any_length():

@@ -12,7 +12,7 @@ from strictcall.errors import InvalidRequestError
 from strictcall.messages import Message, Request
 from strictcall.retrieval.catalog import Catalog, Scores, catalog_of
 from strictcall.retrieval.rankers import Ranker, ranker_of
-from strictcall.tools import MAX_TOOLS, Tool
+from strictcall.tools import MAX_TOOLS, Tool, check_callable
 
 # Of a long conversation, the user's first turn and the latest ones are ranked.
 _RANKED_TURNS = 32
@@ -34,6 +34,8 @@ def narrowed(request: Request) -> Request:
     if count is not None and len(tools) > count and not isinstance(request.prompt, str):
         chosen = _choose(request, request.prompt, count, ranker)
         request = dataclasses.replace(request, tools=tuple(tools[at] for at in sorted(chosen)))
+        if request.must_call and not request.callable_tools:
+            check_callable(request.tools, must_call=True)
     if len(request.tools) > MAX_TOOLS:
         raise InvalidRequestError(
             f"{len(request.tools)} tools would be shown; the limit is {MAX_TOOLS}. "

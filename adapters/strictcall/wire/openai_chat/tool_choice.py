@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from strictcall.errors import InvalidRequestError
-from strictcall.tools import Tool
+from strictcall.tools import Tool, check_callable
 
 
 def parse_tool_choice(
@@ -12,14 +12,18 @@ def parse_tool_choice(
 ) -> Literal["auto", "none", "required"] | Tool:
     choice, tools = narrow_to_allowed(choice, tools)
     if choice is None or choice == "auto":
+        check_callable(tools, must_call=False)
         return "auto"
     if choice is False or choice == "none":
         return "none"
     if choice is True or choice in ("required", "any"):
         if not tools:
             raise InvalidRequestError(f"tool_choice={choice!r} needs at least one tool.")
+        check_callable(tools, must_call=True)
         return "required"
-    return _named(choice, {tool.name: tool for tool in tools})
+    named = _named(choice, {tool.name: tool for tool in tools})
+    check_callable([named], must_call=True)
+    return named
 
 
 def narrow_to_allowed(choice: Any, tools: tuple[Tool, ...]) -> tuple[Any, tuple[Tool, ...]]:
