@@ -21,10 +21,15 @@ from strictcall.engine.native import borrowed
 from strictcall.engine.native.embedding import Embeddings
 from strictcall.engine.native.library import claim_process
 from strictcall.engine.native.reranking import Scores
-from strictcall.errors import InvalidRequestError, ModelClosedError, warn_without_effect
+from strictcall.errors import (
+    ContextOverflowError,
+    InvalidRequestError,
+    ModelClosedError,
+    warn_without_effect,
+)
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.grammar.matcher import Matcher
-from strictcall.messages import Request
+from strictcall.messages import Message, Request
 from strictcall.options.loading import parse_settings
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
@@ -35,6 +40,10 @@ from strictcall.turn.generation import Generation
 from strictcall.turn.plan import Plan
 from strictcall.turn.quoting import with_sources
 from strictcall.turn.turn import Turn
+
+_CHARACTERS_PER_TOKEN = 64
+# Up to here the exact count of tokens is cheap enough to give.
+_ALWAYS_COUNTED = 1_000_000
 
 
 class Runtime:
@@ -96,10 +105,15 @@ class Runtime:
         loaded = reply_facts(engine.weights, engine.settings, projector)
         return digest_of([loaded, self.chat.templates, self._choices, self._defaults])
 
+    @property
+    def timeout(self) -> float | None:
+        """That of requests which give none."""
+        return self._defaults.get("timeout")
+
     def prepare(self, request: Request, backend: Backend | None = None) -> Turn:
         """Renders and compiles, so that a bad request fails before any work starts."""
         self.check_open()
-        with stopping.limited(timeout=request.options.timeout or self._defaults.get("timeout")):
+        with stopping.limited(timeout=request.options.timeout or self.timeout):
             plan = Plan(self.engine, self.chat, self._completed(request), backend or self._backend)
         # The bound method also keeps the engine alive for as long as the turn is.
         return Turn(Generation(plan, self.check_open))
@@ -166,6 +180,7 @@ class Runtime:
 
     def _completed(self, request: Request) -> Request:
         """With the model's defaults, the tools to show, and its quotes tied to their sources."""
+        _check_length(request, self.context_size)
         options = request.options.model_copy(update=self._defaults | request.options.given())
         return with_sources(narrowed(dataclasses.replace(request, options=options)))
 
@@ -174,6 +189,25 @@ def check_backend(backend: Backend) -> Backend:
     if backend not in get_args(Backend):
         raise InvalidRequestError(f"backend must be one of {get_args(Backend)}, not {backend!r}.")
     return backend
+
+
+def _check_length(request: Request, context_size: int) -> None:
+    """Refuses what cannot fit without spending seconds on tokenising it."""
+    prompt = request.prompt
+    length = len(prompt) if isinstance(prompt, str) else sum(map(_characters, prompt))
+    length += len(request.options.prefill)
+    if length > max(_ALWAYS_COUNTED, context_size * _CHARACTERS_PER_TOKEN):
+        raise ContextOverflowError(
+            f"The prompt has {length} characters, which is far more than a context of "
+            f"{context_size} tokens holds. Shorten the prompt or raise n_ctx."
+        )
+
+
+def _characters(message: Message) -> int:
+    texts = [message.content, message.reasoning, message.name or "", message.tool_call_id or ""]
+    for call in message.tool_calls:
+        texts += [call.id, call.name, call.arguments]
+    return sum(map(len, texts))
 
 
 def _syntax(dialect: Dialect) -> dict[str, Any]:

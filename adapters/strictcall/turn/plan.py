@@ -22,10 +22,6 @@ from strictcall.messages import Request
 from strictcall.turn.conflicts.signs import Signs
 from strictcall.turn.reader import Reader
 
-_CHARACTERS_PER_TOKEN = 64
-# Up to here the exact count of tokens is cheap enough to give.
-_ALWAYS_COUNTED = 1_000_000
-
 
 class Plan:
     def __init__(
@@ -43,7 +39,6 @@ class Plan:
         self.echo_tokens = 0
         self._check_ids("logit_bias", request.options.logit_bias)
         self._check_ids("allowed_token_ids", request.options.allowed_token_ids or ())
-        _check_length(request, engine.context_size)
         request, begun = _split_final_message(request)
         self.rendered = chat.render(request, answering=bool(begun))
         prefill = request.options.prefill
@@ -165,17 +160,6 @@ def _about_tools(request: Request) -> str:
     if not request.options.max_tools:
         advice = "max_tools=N shows only the N that fit the conversation best"
     return f" It lists {len(request.tools)} tools; {advice}."
-
-
-def _check_length(request: Request, context_size: int) -> None:
-    """Refuses what cannot fit without spending seconds on tokenising it."""
-    prompt = request.prompt
-    length = len(prompt) if isinstance(prompt, str) else sum(len(turn.content) for turn in prompt)
-    if length > max(_ALWAYS_COUNTED, context_size * _CHARACTERS_PER_TOKEN):
-        raise ContextOverflowError(
-            f"The prompt has {length} characters, which is far more than a context of "
-            f"{context_size} tokens holds. Shorten the prompt or raise n_ctx."
-        )
 
 
 def _split_final_message(request: Request) -> tuple[Request, str]:
