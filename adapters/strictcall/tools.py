@@ -6,7 +6,7 @@ import inspect
 import marshal
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from strictcall.errors import InvalidRequestError, SchemaError, warn
@@ -37,6 +37,8 @@ class Tool:
     # Why no call to it can be valid, if none can. The model sees it all the same, or it would
     # take the next best tool for the job.
     problem: str | None = None
+    # Its arguments are a typed result, and a call to it runs nothing.
+    is_result: bool = False
 
 
 def check_callable(tools: Sequence[Tool], *, must_call: bool) -> None:
@@ -119,6 +121,11 @@ def make_tool(
         about = _description(source) if isinstance(source, Mapping) else summary(source)
         return Tool(name, description or about, _outline(source), problem=str(error))
     return Tool(name, description or _description(schema.json_schema), schema, ordered, pinned)
+
+
+def result_tool(name: Any, description: Any, source: Any) -> Tool:
+    """Structured output that travels as a tool."""
+    return replace(make_tool(name, description, source, ordered=True, pinned=True), is_result=True)
 
 
 def _outline(source: Any) -> Schema:

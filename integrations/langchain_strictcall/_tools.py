@@ -25,6 +25,7 @@ from strictcall.compat import (
     make_tool,
     parse_response_format,
     parse_tool,
+    result_tool,
     source_texts,
 )
 
@@ -53,7 +54,7 @@ def to_tool(tool: Any) -> Tool:
     if isinstance(tool, Described):
         return tool.converted(to_tool)
     if isinstance(tool, OutputTool):
-        return make_tool(tool.name, None, as_output(tool.schema), ordered=True)
+        return result_tool(tool.name, None, as_output(tool.schema))
     if isinstance(tool, BaseTool):
         return _tools.get(tool, tool.name, tool.description, tool.args_schema)
     if inspect.isroutine(tool):
@@ -72,7 +73,7 @@ def _base_tool(tool: BaseTool) -> Tool:
         shown = declared
     # create_agent's ToolStrategy sends its schema as a tool that has nothing to run.
     is_output = all(getattr(tool, name, True) is None for name in ("func", "coroutine"))
-    return make_tool(tool.name, tool.description, shown, ordered=is_output, pinned=is_output)
+    return (result_tool if is_output else make_tool)(tool.name, tool.description, shown)
 
 
 @functools.lru_cache(maxsize=256)

@@ -25,7 +25,7 @@ from strictcall.options.sources import source_texts
 from strictcall.outputs.types import Output, as_output
 from strictcall.schema import known_quotes, schema_of, with_quotes
 from strictcall.schema.wrappers import bare_schema
-from strictcall.tools import Tool, make_tool, parse_tool, parse_tools
+from strictcall.tools import Tool, make_tool, parse_tool, parse_tools, result_tool
 from strictcall.turn.batch import areplies, replies
 from strictcall.turn.turn import Turn
 from strictcall.turn.waiting import on_thread
@@ -75,6 +75,7 @@ __all__ = [
     "prepared",
     "replies",
     "request_fields",
+    "result_tool",
     "schema_of",
     "source_and_path",
     "source_texts",

@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from strictcall import InvalidRequestError
-from strictcall.compat import Conversions, Described, Tool, make_tool, parse_tool, warn
+from strictcall.compat import Conversions, Described, Tool, make_tool, parse_tool, result_tool, warn
 
 Json = dict[str, Any]
 
@@ -114,7 +114,7 @@ def _base_tool(tool: BaseTool) -> Tool:
     about = tool.metadata
     if output := output_class(tool):
         # Where the class has no docstring, the tool's description is a helper's signature.
-        return make_tool(about.name, None, output, ordered=True, pinned=True)
+        return result_tool(about.name, None, output)
     schema = about.fn_schema or about.get_parameters_dict()
     # AgentWorkflow's own tool is how one agent passes the task to another.
     return make_tool(about.name, _description(tool), schema, pinned=about.name == "handoff")
