@@ -59,6 +59,10 @@ class TruncatedError(GenerationError):
     """A tool call or typed result was cut off by `max_tokens` or the end of the context."""
 
 
+class RepetitionError(TruncatedError):
+    """The model repeated itself without end in a tool call or typed result, and was stopped."""
+
+
 class InvalidResultError(GenerationError):
     """The model found no value that passes validation."""
 

@@ -122,6 +122,8 @@ class Conflict:
     """What refused it: a keyword of JSON Schema, such as "maximum", or "validator"."""
     call: int | None = None
     """The index of the tool call, if it is in one."""
+    given: bool = False
+    """Whether `wanted` came from the conversation, or may have. If not, it was the model's idea."""
 
     def as_dict(self) -> dict[str, Any]:
         """As responses hold it: without `call` unless it is in one."""

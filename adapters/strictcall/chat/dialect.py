@@ -10,8 +10,6 @@ from strictcall.chat.markup import fill
 from strictcall.errors import InvalidRequestError
 from strictcall.messages import ToolCall
 
-# Calls in one reply.
-MAX_CALLS = 16
 # A keyword argument's name that holds one of these is written as a JSON string.
 NOT_IN_KEYWORDS = tuple("\"'(),=\n")
 

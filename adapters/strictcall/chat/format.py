@@ -50,8 +50,6 @@ class RenderedRequest:
     new_parser: Callable[[], Parser]
     # Special tokens that the rule and the parser see as their spelling.
     markers: frozenset[int] = frozenset()
-    # Whether a call that repeats an earlier one ends the reply.
-    ends_on_repeat: bool = False
     # Adds what a rule cannot say, such as a budget in tokens.
     add_filters: Callable[[Matcher], Matcher] | None = None
     # What the prompt's negative ids stand for. The job must carry them.
@@ -170,7 +168,6 @@ class ChatFormat:
             rule_key=layout.key,
             new_parser=lambda: StrayCallParser(layout) if layout.tools else ReplyParser(layout),
             markers=bound.markers,
-            ends_on_repeat=True,
             add_filters=add_filters,
         )
 

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from strictcall.chat.dialect import MAX_CALLS, Dialect
+from strictcall.chat.dialect import Dialect
 from strictcall.chat.render.tool_listing import EXAMPLE_CALL
 from strictcall.chat.reply.argument_rule import checked_after
 from strictcall.errors import SchemaError
@@ -42,7 +42,7 @@ def _read_schema(path: str) -> Schema:
 
 def _show_dialect(dialect: Dialect) -> None:
     reasoning = " ... ".join(dialect.reasoning) if dialect.reasoning else "none"
-    calls = "one" if dialect.separator is None else f"up to {MAX_CALLS}"
+    calls = "one" if dialect.separator is None else "several"
     print(f"Dialect:    {dialect.name}" + (" (the model's own)" if dialect.native else ""))
     print(f"Found:      {dialect.origin}")
     print(f"Reasoning:  {reasoning}")

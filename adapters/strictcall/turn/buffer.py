@@ -82,11 +82,10 @@ class ReplyBuffer:
         return (entry.event for entry in self.entries if isinstance(entry.event, kind))
 
     def _record(self, events: list[Delta], verify: bool) -> Fault | None:
-        position, origin = len(self.tokens) - 1, (-1, -1)
+        position = len(self.tokens) - 1
+        origin = (min(self._since, position), position)
         for event in events:
-            if (last := self.reader.position_of(event)) != origin[1]:
-                origin = (min(self._since, last), last)
-            self._since = last + 1
+            self._since = position + 1
             if fault := self._check(event, origin, verify):
                 return fault
             self.entries.append(Entry(position, event))

@@ -3,7 +3,7 @@
 import codecs
 
 from strictcall.chat.format import RenderedRequest
-from strictcall.messages import ArgumentsDelta, CallEnd, CallStart, Delta, Request, TextDelta
+from strictcall.messages import Delta, Request, TextDelta
 from strictcall.turn.stops import StopFinder
 from strictcall.vocabulary import Vocabulary
 
@@ -15,7 +15,7 @@ class Reader:
         """The first `skipped` bytes of the output repeat the prompt."""
         self.in_echo = False
         self._skipped = skipped
-        # Set once a stop string or a repeated call has ended the reply.
+        # Set once a stop string has ended the reply.
         self.stopped = False
         self._rendered = rendered
         self._vocabulary = vocabulary
@@ -24,13 +24,6 @@ class Reader:
         # Stop strings apply to free text alone: elsewhere they would cut a value short.
         self._stops = StopFinder(() if request.output else request.options.stop, vocabulary)
         self._stop_tokens = {} if request.must_call else self._stops.signs
-        self._calls: list[tuple[str, str]] = []
-        # The start of a call that, so far, repeats an earlier one.
-        self._repeat: list[Delta] = []
-        self._repeated = ("", "")
-        self._position = -1
-        # By `id`, each event of the last such start, with the position of its token.
-        self._held_at: dict[int, tuple[Delta, int]] = {}
 
     @property
     def in_call(self) -> bool:
@@ -40,12 +33,7 @@ class Reader:
     def stop(self) -> str | None:
         return self._stops.found
 
-    def position_of(self, event: Delta) -> int:
-        """The token that completed an event that has just been given."""
-        return self._held_at.get(id(event), (event, self._position))[1]
-
     def feed(self, token: int) -> list[Delta]:
-        self._position += 1
         is_marker = token in self._rendered.markers
         is_silent = token in self._vocabulary.control and not is_marker
         if token in self._stop_tokens and (is_silent or is_marker) and not self.in_call:
@@ -72,32 +60,10 @@ class Reader:
                 self.stopped = self._stops.found is not None
             else:
                 events += _text(self._stops.flush())
-                events += self._unless_repeat(event) if self._rendered.ends_on_repeat else [event]
+                events.append(event)
             if self.stopped:
                 break
         return events
-
-    def _unless_repeat(self, event: Delta) -> list[Delta]:
-        if isinstance(event, CallStart):
-            self._repeated = (event.name, "")
-        elif not self._repeat:
-            if isinstance(event, CallEnd):
-                self._calls.append((event.call.name, event.call.arguments))
-            return [event]
-        elif isinstance(event, ArgumentsDelta):
-            self._repeated = (self._repeated[0], self._repeated[1] + event.text)
-        else:
-            self.stopped = True
-            return []
-        if not self._repeat:
-            self._held_at = {}
-        self._repeat.append(event)
-        self._held_at[id(event)] = (event, self._position)
-        name, arguments = self._repeated
-        if any(name == made and text.startswith(arguments) for made, text in self._calls):
-            return []
-        released, self._repeat = self._repeat, []
-        return released
 
 
 def _text(text: str) -> list[Delta]:

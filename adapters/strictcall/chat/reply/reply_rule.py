@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from strictcall.chat.dialect import MAX_CALLS
 from strictcall.chat.markup import MARKER, SLOT, SLOT_CHARACTERS, fill, trigger
 from strictcall.chat.reply.argument_rule import answer_rule, arguments_rule, optional
 from strictcall.chat.reply.layout import Layout, is_distinctive, literal_start
@@ -142,7 +141,7 @@ class _ReplyRule:
         endings = [dialect.trailer] if dialect.trailer.strip() else []
         if dialect.separator is not None and not self._layout.single_call and self._bodies:
             call = concat(dialect.separator, either(*map(self._call, dialect.call_opens)))
-            more = Repeat(call, 0, MAX_CALLS - 1)
+            more = Repeat(call, 0, None)
             if dialect.native and not dialect.section_close:
                 # A model that ends its turn with whitespace must not be made to call again.
                 spaces = (dialect.trailer, dialect.separator)

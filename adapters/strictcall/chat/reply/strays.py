@@ -11,7 +11,6 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from strictcall.chat.dialect import MAX_CALLS
 from strictcall.chat.reply.layout import Layout
 from strictcall.chat.reply.parser import ReplyParser
 from strictcall.chat.reply.scanner import first_stop
@@ -249,7 +248,7 @@ def _as_call(value: Any) -> Call | None:
 def _are_valid(calls: list[Call], layout: Layout) -> bool:
     """By the schemas alone: this also runs on the engine's thread, where users' code may not."""
     schemas = {tool.name: tool.schema for tool in layout.tools}
-    if len(calls) > (1 if layout.single_call else MAX_CALLS):
+    if layout.single_call and len(calls) > 1:
         return False
     for name, arguments in calls:
         if name not in schemas:
