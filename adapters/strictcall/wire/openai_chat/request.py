@@ -15,6 +15,7 @@ from strictcall.wire.openai_chat import constraints
 from strictcall.wire.openai_chat.history import parse_messages
 from strictcall.wire.openai_chat.response import ChatWriter
 from strictcall.wire.openai_chat.tool_choice import narrow_to_allowed, parse_tool_choice
+from strictcall.wire.scope import scope_of
 
 _ALIASES = {"max_completion_tokens": "max_tokens", "repetition_penalty": "repeat_penalty"}
 _STRUCTURE = (
@@ -90,7 +91,7 @@ def parse_request(prompt: tuple[Message, ...] | str, fields: Mapping[str, Any]) 
             raise InvalidRequestError("Tools need chat messages, not a raw prompt.")
         choice = parse_tool_choice(choice, tools)
         output = constraints.take_output(constraining, must_call=choice not in ("auto", "none"))
-    return Request(prompt, options, tools, choice, parallel, output)
+    return Request(prompt, options, tools, choice, parallel, output, scope=scope_of(fields))
 
 
 def refuse_hosted(tool: Mapping[str, Any], plain: str) -> None:

@@ -1,0 +1,41 @@
+"""The JSON text of requests and responses. No number is rounded, and none is NaN or infinite."""
+
+import contextlib
+import json
+import math
+from decimal import Decimal, InvalidOperation
+from typing import Any, NoReturn
+
+from strictcall import exact_json
+
+# Their numbers are shown to the model, so 1.50 keeps its last digit.
+_CONVERSATIONS = ("messages", "input")
+
+
+def read_json(text: str) -> Any:
+    """A request's fields. Raises `ValueError`."""
+    fields = json.loads(text, parse_float=_fraction, parse_constant=_refuse)
+    if not isinstance(fields, dict):
+        return fields
+    return {
+        name: value if name in _CONVERSATIONS else exact_json.plain(value)
+        for name, value in fields.items()
+    }
+
+
+def write_json(value: Any) -> str:
+    """In ASCII, since an error may quote a lone surrogate from the request."""
+    return exact_json.dumps(value, separators=(",", ":"), ignore_nan=True, default=str)
+
+
+def _fraction(text: str) -> Decimal:
+    """Most readers would take 1e999 for infinity, and arithmetic on 1e-999999 does not end."""
+    if len(text) <= exact_json.MAX_DIGITS and not math.isinf(float(text)):
+        with contextlib.suppress(InvalidOperation):
+            if abs((number := Decimal(text)).adjusted()) <= exact_json.MAX_DIGITS:
+                return number
+    raise ValueError(f"the number {text:.40} is out of range")
+
+
+def _refuse(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number")
