@@ -51,6 +51,8 @@ class Request:
     rated: bool = False
     # Who asks: an API key's digest, a user. Requests share cached prefixes only if this is equal.
     scope: tuple[str, ...] = ()
+    # Whether sources that the prompt lacks are added. A RAG chain shows them part by part itself.
+    shows_sources: bool = True
 
     @property
     def callable_tools(self) -> tuple[Tool, ...]:

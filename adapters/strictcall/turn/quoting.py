@@ -13,7 +13,7 @@ from strictcall.tools import Tool
 def with_sources(request: Request) -> Request:
     """The prompt shows every source, and each schema takes as quotes only their passages."""
     given, output = request.options.sources, request.output
-    if given:
+    if given and request.shows_sources:
         request = dataclasses.replace(request, prompt=_showing(request.prompt, given))
     quoting = output if isinstance(output, Schema | SegmentsOutput) and output.has_quotes else None
     if not (quoting or any(tool.schema.has_quotes for tool in request.callable_tools)):
