@@ -11,6 +11,7 @@ from llama_cpp import Llama
 import strictcall
 from strictcall import ContextOverflowError, InvalidRequestError, Model, errors
 from strictcall.model import runtime_of
+from tests.support.pooling import tokens_read
 from tests.support.tiny import write_tiny_model, write_tiny_reranker
 
 REFERENCE = json.loads(
@@ -38,10 +39,7 @@ def stock_vector(path, text, **settings):
 
 def tokens_of_pairs(model, monkeypatch):
     """A list that gains each pair's tokens."""
-    pooler, seen = runtime_of(model).engine.reranker._pooler, []
-    run = pooler.run
-    monkeypatch.setattr(pooler, "run", lambda texts, *rest: seen.extend(texts) or run(texts, *rest))
-    return seen
+    return tokens_read(runtime_of(model).engine.reranker, monkeypatch)
 
 
 @pytest.mark.parametrize("query", REFERENCE["scores"])
@@ -64,7 +62,7 @@ def test_the_longer_text_of_a_pair_is_cut_with_a_warning_or_refused(monkeypatch)
         seen, (cat, dog) = tokens_of_pairs(model, monkeypatch), model.tokenize("cat dog")
         for cats, dogs in [(3, 2_000_000), (50, 4), (50, 50)]:
             with pytest.warns(UserWarning, match="first 23 tokens"):
-                model.rerank("cat " * cats, ["dog " * dogs])
+                model.rerank("cat " * cats, ["dog " * dogs], truncate=True)
         assert [(it.count(cat), it.count(dog)) for it in seen] == [(3, 17), (16, 4), (10, 10)]
         with pytest.raises(ContextOverflowError, match=r"document 1 .* raise n_ctx"):
             model.rerank("cat", ["dog", "dog " * 50], truncate=False)

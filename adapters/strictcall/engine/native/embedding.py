@@ -1,6 +1,6 @@
 """One vector for each text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,11 @@ import numpy as np
 from strictcall.engine.native import pooling
 from strictcall.engine.native.library import bindings
 from strictcall.engine.native.weights import Weights
+from strictcall.engine.native.windows import Window, encode_whole, split
+from strictcall.engine.prefix_tree import common_prefix
 from strictcall.errors import ContextOverflowError, InvalidRequestError
 from strictcall.options.loading import Settings
+from strictcall.stopping import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 
@@ -62,37 +65,76 @@ class Embedder:
         self,
         texts: Iterable[str],
         *,
-        truncate: bool = False,
+        truncate: bool | None = None,
         normalize: bool = False,
         dimensions: int | None = None,
         instruction: str = "",
     ) -> Embeddings:
+        """A text that is too long gets the mean of its windows, unless `truncate` is given."""
         self._check_pooling()
         width = self._width(dimensions)
         if not isinstance(instruction, str):
             raise InvalidRequestError("An instruction must be a string.")
-        before, after = self._vocabulary.frame
-        room = self.size - len(before) - len(after)
-        inputs, truncated = [], False
-        for index, text in enumerate(checked_texts(texts, "texts")):
-            tokens = self._vocabulary.encode_start(instruction + text, room + 1)
-            if len(tokens) > room:
-                if not truncate or room <= 0:
-                    raise ContextOverflowError(
-                        f"Text {index} is too long: the model embeds at most {self.size} tokens. "
-                        f"Split the text{way_to_read_more(self._weights, self.size)}"
-                    )
-                truncated = True
-            inputs.append([*before, *tokens[:room], *after])
-        if not all(inputs):
-            raise InvalidRequestError("This model cannot embed an empty text.")
-        vectors = self._pooler.run(inputs, width)
+        listed = checked_texts(texts, "texts")
+        starts = [self._start(it, text, instruction, truncate) for it, text in enumerate(listed)]
+
+        def windows() -> Iterator[Window]:
+            for index, tokens in enumerate(starts):
+                if truncate is None and len(tokens) > self._room:
+                    yield from self._windows(index, listed[index], instruction)
+                else:
+                    yield self._window(index, [], tokens[: self._room])
+
+        sums, weights, count = np.zeros((len(listed), width)), np.zeros((len(listed), 1)), 0
+        for window, vector in self._pooler.run(windows(), width):
+            weight = max(window.end - window.start, 1)
+            sums[window.text] += weight * vector.astype(np.float64)
+            weights[window.text] += weight
+            count += len(window.tokens)
+        vectors = (sums / weights).astype(np.float32)
         if normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return Embeddings(vectors.tolist(), sum(map(len, inputs)), truncated)
+        truncated = bool(truncate) and any(len(tokens) > self._room for tokens in starts)
+        return Embeddings(vectors.tolist(), count, truncated)
 
     def close(self) -> None:
         self._pooler.close()
+
+    @property
+    def _room(self) -> int:
+        return self.size - sum(map(len, self._vocabulary.frame))
+
+    def _start(self, index: int, text: str, instruction: str, truncate: bool | None) -> list[int]:
+        """The tokens that fit, and one more if there is one."""
+        checkpoint()
+        tokens = self._vocabulary.encode_start(instruction + text, self._room + 1)
+        if len(tokens) > self._room and (truncate is False or self._room <= 0):
+            raise ContextOverflowError(
+                f"Text {index} is too long: the model embeds at most {self.size} tokens. "
+                f"Split the text{way_to_read_more(self._weights, self.size)}"
+            )
+        if not (tokens or any(self._vocabulary.frame)):
+            raise InvalidRequestError("This model cannot embed an empty text.")
+        return tokens
+
+    def _windows(self, index: int, text: str, instruction: str) -> Iterator[Window]:
+        """The instruction goes before each."""
+        tokens = encode_whole(self._vocabulary, instruction + text)
+        # Its last token may have merged with the text's first.
+        length = common_prefix(self._vocabulary.encode_start(instruction, self._room), tokens)
+        if length > self._room * 3 // 4:
+            raise ContextOverflowError(
+                f"The instruction leaves too little room for text {index}: the model embeds at "
+                f"most {self.size} tokens. Shorten the instruction"
+                f"{way_to_read_more(self._weights, self.size)}"
+            )
+        for run in split(self._vocabulary, tokens[length:], self._room - length):
+            yield self._window(index, tokens[:length], run)
+
+    def _window(self, index: int, instruction: list[int], run: list[int]) -> Window:
+        before, after = self._vocabulary.frame
+        start = len(before) + len(instruction)
+        return Window(index, [*before, *instruction, *run, *after], start, start + len(run))
 
     def _check_pooling(self) -> None:
         if self._settings.vocab_only:

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from strictcall.engine.native.batch import Batch, Vectors
 from strictcall.engine.native.context import context_params, open_context
 from strictcall.engine.native.library import bindings, native_errors, reason
 from strictcall.engine.native.weights import Weights
+from strictcall.engine.native.windows import Window
 from strictcall.errors import GenerationError, ModelClosedError
 from strictcall.options.loading import Settings
+from strictcall.stopping import checkpoint
 
 NONE, MEAN, RANK = 0, 1, 4
 _SEQUENCES = 32
@@ -55,6 +57,7 @@ class Pooler:
         self._settings = settings
         self._pooling = pooling
         self._lock = threading.Lock()
+        self._next = threading.Lock()
         self._context: Any = None
         self._capacity = 0
         self._closed = False
@@ -62,37 +65,46 @@ class Pooler:
 
     def run(
         self,
-        texts: Sequence[list[int]],
+        windows: Iterable[Window],
         width: int,
-        rows: Callable[[int], Vectors] | None = None,
-    ) -> Vectors:
-        """`rows` gives the input vectors of the text at an index, in place of its tokens'."""
-        vectors = np.empty((len(texts), width), np.float32)
-        for group in self._groups(texts):
-            inputs = np.concatenate([rows(index) for index in group]) if rows else None
-            with self._lock:
-                self._pass([texts[index] for index in group], inputs)
-                for sequence, index in enumerate(group):
+        rows: Callable[[Window], Vectors] | None = None,
+    ) -> Iterator[tuple[Window, Vectors]]:
+        """Each window with its vector. `rows` gives its input vectors, in place of its tokens'."""
+        for group in self._groups(windows):
+            inputs = np.concatenate([rows(window) for window in group]) if rows else None
+            vectors = np.empty((len(group), width), np.float32)
+            with self._turn():
+                checkpoint()
+                self._pass([window.tokens for window in group], inputs)
+                for sequence in range(len(group)):
                     pooled = bindings().llama_get_embeddings_seq(self._context, sequence)
-                    vectors[index] = pooled[:width]
-        return vectors
+                    vectors[sequence] = pooled[:width]
+            yield from zip(group, vectors, strict=True)
 
     def close(self) -> None:
-        with self._lock:
+        with self._turn():
             self._closed = True
             self._free()
 
-    def _groups(self, texts: Sequence[list[int]]) -> Iterator[list[int]]:
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Whoever waits holds `_next`, so a long request cannot take two passes in a row."""
+        with contextlib.ExitStack() as held:
+            with self._next:
+                held.enter_context(self._lock)
+            yield
+
+    def _groups(self, windows: Iterable[Window]) -> Iterator[list[Window]]:
         budget = min(self.size, _DEFAULT_TOKENS if self._weights.offloaded else _CPU_PASS)
         most = 1 if self._weights.recurrent else _SEQUENCES
-        group: list[int] = []
+        group: list[Window] = []
         used = 0
-        for index, tokens in enumerate(texts):
-            if group and (len(group) == most or used + len(tokens) > budget):
+        for window in windows:
+            if group and (len(group) == most or used + len(window.tokens) > budget):
                 yield group
                 group, used = [], 0
-            group.append(index)
-            used += len(tokens)
+            group.append(window)
+            used += len(window.tokens)
         if group:
             yield group
 

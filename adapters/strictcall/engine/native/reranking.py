@@ -1,7 +1,8 @@
 """Scores how well each document answers a query, with a cross-encoder."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,13 +10,17 @@ from strictcall.engine.native import pooling
 from strictcall.engine.native.batch import Vectors
 from strictcall.engine.native.embedding import checked_texts, way_to_read_more
 from strictcall.engine.native.weights import Weights
+from strictcall.engine.native.windows import Window, encode_whole, split
 from strictcall.errors import ContextOverflowError, InvalidRequestError, warn_once
 from strictcall.options.loading import Settings
+from strictcall.stopping import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 _QUERY, _DOCUMENT = "query", "document"
 # A space before a slot belongs to the first word of what fills it.
 _SLOT = re.compile(r"( ?)\{(query|document)\}")
+# Times the model's length. Each window of a query is read with each window of each document.
+_LONGEST_QUERY = 8
 
 
 class Scores(NamedTuple):
@@ -46,38 +51,40 @@ class Reranker:
         """Whether the model has a scoring head. Many GGUFs that have one name no pooling."""
         return not self._weights.tensors.keys().isdisjoint(["cls.weight", "cls.output.weight"])
 
-    def rerank(self, query: str, documents: Iterable[str], *, truncate: bool = False) -> Scores:
+    def rerank(
+        self, query: str, documents: Iterable[str], *, truncate: bool | None = None
+    ) -> Scores:
+        """A pair that is too long gets the score of its best window, unless `truncate` is given."""
         self._check_model()
         if not isinstance(query, str):
             raise InvalidRequestError(f"query must be a string, not {type(query).__name__}.")
-        parts = self._layout.parts
-        room = self.size - sum(len(part) for part in parts if isinstance(part, list))
-        asked = self._encode(_QUERY, query, room + 1)
-        pairs, document_starts, truncated = [], [], False
-        for index, document in enumerate(checked_texts(documents, "documents")):
-            found = self._encode(_DOCUMENT, document, room + 1)
-            if len(asked) + len(found) > room:
-                if not truncate or room < 2:
-                    raise ContextOverflowError(
-                        f"The query and document {index} are too long: the model reads at most "
-                        f"{self.size} tokens. Split the document"
-                        f"{way_to_read_more(self._weights, self.size)}"
-                    )
-                truncated = True
-            # The longer text gives way first, as in sentence-transformers.
-            kept = asked[: max(room // 2, room - len(found))]
-            texts = {_QUERY: kept, _DOCUMENT: found[: room - len(kept)]}
-            runs = [texts[part] if isinstance(part, str) else part for part in parts]
-            pairs.append([token for run in runs for token in run])
-            document_starts.append(sum(map(len, runs[: parts.index(_DOCUMENT)])))
-        if not all(pairs):
+        listed, room = checked_texts(documents, "documents"), self._room
+        asked = self._encode_query(query, truncate)
+        starts = [self._encode(_DOCUMENT, document, room + 1) for document in listed]
+        long = [index for index, found in enumerate(starts) if len(asked) + len(found) > room]
+        if long and (truncate is False or room < 2):
+            raise ContextOverflowError(
+                f"The query and document {long[0]} are too long: the model reads at most "
+                f"{self.size} tokens. Split the document"
+                f"{way_to_read_more(self._weights, self.size)}"
+            )
+        if room == self.size and not asked and not all(starts):
             raise InvalidRequestError("This model cannot score an empty query and document.")
 
-        def rows(index: int) -> Vectors:
-            return self._typed_rows(pairs[index], document_starts[index])
+        def windows() -> Iterator[Window]:
+            for index, found in enumerate(starts):
+                if truncate is not None or len(asked) + len(found) <= room:
+                    kept = asked[: self._query_share(asked, found)]
+                    yield self._window(index, kept, found[: room - len(kept)])
+                else:
+                    yield from self._windows(index, asked, listed[index])
 
-        scores = self._pooler.run(pairs, 1, rows if self._has_token_types else None)
-        return Scores(scores[:, 0].tolist(), sum(map(len, pairs)), truncated)
+        scores, count = [-math.inf] * len(listed), 0
+        rows = self._typed_rows if self._has_token_types else None
+        for window, vector in self._pooler.run(windows(), 1, rows):
+            scores[window.text] = max(float(vector[0]), scores[window.text])
+            count += len(window.tokens)
+        return Scores(scores, count, bool(truncate and long))
 
     def close(self) -> None:
         self._pooler.close()
@@ -100,11 +107,46 @@ class Reranker:
                 RuntimeWarning,
             )
 
-    def _encode(self, slot: str, text: str, most: int) -> list[int]:
+    @property
+    def _room(self) -> int:
+        return self.size - sum(len(part) for part in self._layout.parts if isinstance(part, list))
+
+    def _query_share(self, asked: list[int], found: list[int]) -> int:
+        """The longer text gives way first, as in sentence-transformers."""
+        return min(len(asked), max(self._room // 2, self._room - len(found)))
+
+    def _windows(self, index: int, asked: list[int], document: str) -> Iterator[Window]:
+        """Those of a document overlap, so that a passage across a cut is whole in one of them."""
+        found = self._encode(_DOCUMENT, document)
+        share = self._query_share(asked, found)
+        size = self._room - share
+        for query in split(self._vocabulary, asked, share, share // 4):
+            for run in split(self._vocabulary, found, size, size // 4):
+                yield self._window(index, query, run)
+
+    def _window(self, index: int, query: list[int], document: list[int]) -> Window:
+        parts, texts = self._layout.parts, {_QUERY: query, _DOCUMENT: document}
+        runs = [texts[part] if isinstance(part, str) else part for part in parts]
+        start = sum(map(len, runs[: parts.index(_DOCUMENT)]))
+        return Window(index, [token for run in runs for token in run], start, start + len(document))
+
+    def _encode_query(self, query: str, truncate: bool | None) -> list[int]:
+        most = _LONGEST_QUERY * self.size
+        tokens = self._encode(_QUERY, query, most + 1)
+        if truncate is None and len(tokens) > most:
+            raise ContextOverflowError(
+                f"The query is too long: it may have {most} tokens with this model. Shorten it, "
+                "or pass truncate=True to use its start only."
+            )
+        return tokens
+
+    def _encode(self, slot: str, text: str, most: int | None = None) -> list[int]:
+        checkpoint()
         leads = self._layout.leads
-        if leads is None:
-            return self._vocabulary.encode_start(text, most)
-        return self._vocabulary.encode_start(leads[slot] + text, most, continuation=True)
+        text, continuation = (text, False) if leads is None else (leads[slot] + text, True)
+        if most is None:
+            return encode_whole(self._vocabulary, text, continuation=continuation)
+        return self._vocabulary.encode_start(text, most, continuation=continuation)
 
     @cached_property
     def _layout(self) -> _Layout:
@@ -141,10 +183,10 @@ class Reranker:
         count = int(self._weights.metadata.get("tokenizer.ggml.token_type_count", "0"))
         return self._is_wordpiece and count > 1 and "token_types.weight" in self._weights.tensors
 
-    def _typed_rows(self, tokens: list[int], document_start: int) -> Vectors:
+    def _typed_rows(self, window: Window) -> Vectors:
         """BERT tells a document from a query by token type, and llama.cpp gives all the first."""
         tensors, width = self._weights.tensors, self._weights.number("embedding_length")
         first, second = tensors["token_types.weight"].rows(width, [0, 1])
-        rows = tensors["token_embd.weight"].rows(width, tokens)
-        rows[document_start:] += second - first
+        rows = tensors["token_embd.weight"].rows(width, window.tokens)
+        rows[window.start :] += second - first
         return rows
