@@ -202,7 +202,7 @@ class Model:
         normalize: bool = False,
         dimensions: int | None = None,
         instruction: str = "",
-        truncate: bool = True,
+        truncate: bool | None = None,
     ) -> list[list[float]]:
         """One vector for each text, in order.
 
@@ -211,7 +211,8 @@ class Model:
             normalize: Whether to scale each vector to length 1.
             dimensions: Keep this many leading dimensions, before normalising.
             instruction: Goes before each text, such as e5's "query: " or "passage: ".
-            truncate: Whether a text over the model's limit is cut with a warning, or refused.
+            truncate: By default a text over the model's limit is read whole, in windows. `True`
+                cuts it with a warning, and `False` refuses it.
         """
         self._runtime.check_embeds()
         found = self._runtime.embed(
@@ -225,13 +226,16 @@ class Model:
             _warn_of_cut(self._runtime.engine.embedder.size)
         return found.vectors
 
-    def rerank(self, query: str, documents: Sequence[str], *, truncate: bool = True) -> list[float]:
+    def rerank(
+        self, query: str, documents: Sequence[str], *, truncate: bool | None = None
+    ) -> list[float]:
         """A cross-encoder's score for each document, in order. Higher is more relevant.
 
         Args:
             query: What the documents should answer.
             documents: The texts to score.
-            truncate: Whether a pair over the model's limit is cut with a warning, or refused.
+            truncate: By default a pair over the model's limit gets the score of its best window.
+                `True` cuts it with a warning, and `False` refuses it.
         """
         found = self._runtime.rerank(query, documents, truncate=truncate)
         if found.truncated:
@@ -264,7 +268,7 @@ def runtime_of(model: Model) -> Runtime:
 def _warn_of_cut(size: int) -> None:
     warn(
         f"Only the first {size} tokens of a longer text were read. "
-        "Use smaller chunks, or pass truncate=False to make this an error."
+        "Leave out truncate=True to have all of it read."
     )
 
 

@@ -140,7 +140,7 @@ class Runtime:
         self,
         texts: Sequence[str],
         *,
-        truncate: bool = False,
+        truncate: bool | None = None,
         normalize: bool = False,
         dimensions: int | None = None,
         instruction: str = "",
@@ -164,7 +164,9 @@ class Runtime:
         """Whether the model is a cross-encoder."""
         return self.engine.reranker.reranks
 
-    def rerank(self, query: str, documents: Sequence[str], *, truncate: bool = False) -> Scores:
+    def rerank(
+        self, query: str, documents: Sequence[str], *, truncate: bool | None = None
+    ) -> Scores:
         """A score for each document, in order."""
         self.check_open()
         return self.engine.reranker.rerank(query, documents, truncate=truncate)

@@ -189,7 +189,9 @@ def test_one_process_answers_a_whole_rag_app():
         (short,) = client.embeddings.create(model="", input="a", dimensions=8).data
         assert (len(short.embedding), np.linalg.norm(short.embedding)) == (8, pytest.approx(1))
         long = {"model": "vectors", "input": "word " * 200}
-        assert "at most 128" in http.post("/embeddings", json=long).json()["error"]["message"]
+        assert http.post("/embeddings", json=long).json()["usage"]["prompt_tokens"] > 200
+        refused = http.post("/embeddings", json=long | {"truncate": False})
+        assert "at most 128" in refused.json()["error"]["message"]
         assert http.post("/embeddings", json=long | {"truncate": True}).json()["warnings"]
         for path, fields in ((CHAT, HELLO), ("/rerank", body)):
             assert http.post(path, json=fields | {"model": "vectors"}).status_code == 400

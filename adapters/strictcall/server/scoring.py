@@ -32,7 +32,7 @@ def embeddings(call: Call) -> Queued:
     if encoding not in ("float", "base64"):
         raise InvalidRequestError("encoding_format must be 'float' or 'base64'.")
     # OpenAI's vectors have length 1, and its clients rely on that.
-    normalize, truncate = take_flag(fields, "normalize", True), take_flag(fields, "truncate")
+    normalize, truncate = take_flag(fields, "normalize", True), _take_truncate(fields)
     instruction = string_at(fields, "instruction")
     served.runtime.check_embeds()
 
@@ -67,7 +67,7 @@ def rerank(call: Call) -> Queued:
         )
     texts = list(map(_text, documents))
     top_n = take_count(fields, "top_n", MAX_TEXTS, 2**31)
-    truncate = take_flag(fields, "truncate", True)
+    truncate = _take_truncate(fields)
     returns_documents = take_flag(fields, "return_documents")
 
     def run() -> Json:
@@ -79,6 +79,10 @@ def rerank(call: Call) -> Queued:
         return {"results": results, **_common(call, name, result.tokens, result.truncated)}
 
     return Queued(served.scorer, run)
+
+
+def _take_truncate(fields: Json) -> bool | None:
+    return None if fields.get("truncate") is None else take_flag(fields, "truncate")
 
 
 def _text(document: Any) -> str:
