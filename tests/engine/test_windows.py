@@ -14,6 +14,7 @@ from strictcall.engine.native.windows import encode_whole, split
 from strictcall.model import runtime_of
 from tests.support.pooling import before_each_pass, tokens_read
 
+# No multiple of the number of sequences in a pass.
 SIZE = 48
 FILLER = "The committee met on Tuesday and approved the minutes of its previous meeting. "
 ANSWER = "A kettle has a warranty of two years. "
@@ -75,8 +76,9 @@ def test_a_document_scores_by_its_best_window(reranker, words):
 
 
 def test_a_long_query_is_read_whole_or_refused(reranker):
-    scores = reranker.rerank(FILLER * 4 + QUESTION, [ANSWER, "Bananas are yellow.", ""]).scores
-    assert scores[0] > 0 > scores[1]
+    query = FILLER * 4 + QUESTION
+    answer, *others = reranker.rerank(query, [ANSWER, "Bananas are yellow.", ""]).scores
+    assert answer > max(*others, *reranker.rerank(query, [ANSWER], truncate=True).scores) + 3
     with pytest.raises(ContextOverflowError, match="query is too long"):
         reranker.rerank(FILLER * 40, [ANSWER])
 

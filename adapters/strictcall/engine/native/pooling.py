@@ -1,6 +1,7 @@
 """Passes that give one vector for a whole text, on a context that is made at first use."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -44,8 +45,9 @@ def first_params(weights: Weights, settings: Settings) -> Any:
 
 def _params(weights: Weights, settings: Settings, pooling: int, tokens: int) -> Any:
     params = context_params(weights, settings)
-    params.n_ctx = params.n_batch = params.n_ubatch = tokens
-    params.n_seq_max = min(tokens, 1 if weights.recurrent else _SEQUENCES)
+    params.n_seq_max = sequences = min(tokens, 1 if weights.recurrent else _SEQUENCES)
+    # llama.cpp aborts on a pooling context whose tokens do not divide among its sequences.
+    params.n_ctx = params.n_batch = params.n_ubatch = math.ceil(tokens / sequences) * sequences
     params.embeddings = True
     params.pooling_type = pooling
     return params
