@@ -5,6 +5,7 @@ Only the names in `__all__` are public. Submodules are private and may change in
 
 import logging
 
+from strictcall import _pickles
 from strictcall.chat.dialect import Dialect
 from strictcall.errors import (
     ArgumentWarning,
@@ -83,3 +84,4 @@ __all__ = [
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
+_pickles.install()

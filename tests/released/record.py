@@ -14,17 +14,20 @@ import tempfile
 from pathlib import Path
 
 import strictcall
-from langchain_strictcall import ChatLlamaCpp, LlamaCpp, LlamaCppEmbeddings
+from langchain_strictcall import ChatLlamaCpp, LlamaCpp, LlamaCppEmbeddings, LlamaCppRerank
 from llama_index.embeddings.strictcall import LlamaCPPEmbedding
 from llama_index.llms.strictcall import LlamaCPP
+from llama_index.postprocessor.strictcall import LlamaCPPRerank
 from strictcall import cli
 from strictcall.server import create_app
+from tests.released import values
 from tests.support.shop import Order, count_stock
 from tests.support.tiny import write_tiny_model
 
 FOLDER = Path(__file__).parent
 # Relative, so that a pickle names no folder.
 MODEL = "tiny.gguf"
+RERANKER = "reranker.gguf"
 MODULES = (
     "strictcall",
     "strictcall.ray",
@@ -33,6 +36,7 @@ MODULES = (
     "llama_index.embeddings.strictcall",
     "llama_index.llms.strictcall",
     "llama_index.llms.strictcall.llama_utils",
+    "llama_index.postprocessor.strictcall",
 )
 
 
@@ -98,6 +102,15 @@ def stored():
         "embeddings": LlamaCppEmbeddings(model_path=MODEL, pooling_type=1),
         "index_llm": LlamaCPP(model_path=MODEL, grammar=yes),
         "index_embedding": LlamaCPPEmbedding(MODEL, pooling_type=1),
+        "embeddings_that_cut": LlamaCppEmbeddings(model_path=MODEL, pooling_type=1, truncate=True),
+        "rerank": LlamaCppRerank(model_path=RERANKER, top_n=1),
+        "index_rerank": LlamaCPPRerank(RERANKER, top_n=1),
+        "structured_with_raw": chat.with_structured_output(Order, include_raw=True),
+        "with_options": [
+            strictcall.Model(MODEL, on_conflict="warn"),
+            ChatLlamaCpp(model_path=MODEL, on_conflict="warn", keep_alive="5m", format="json"),
+            LlamaCPP(model_path=MODEL, on_conflict="warn", max_tools=3),
+        ],
     }
 
 
@@ -111,12 +124,20 @@ def output_types():
     ]
 
 
+def write_json(path, entries):
+    lines = (f"{json.dumps(name)}: {json.dumps(it)}" for name, it in entries.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 if __name__ == "__main__":
     target = FOLDER.resolve() / sys.argv[1]
     target.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_tiny_model(Path(MODEL))
-        lines = (f"{json.dumps(name)}: {json.dumps(it)}" for name, it in surface().items())
-        (target / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        Path(RERANKER).symlink_to(strictcall.starter_model("reranker"))
+        write_json(target / "surface.json", surface())
         for name, value in stored().items():
             (target / f"{name}.pickle").write_bytes(pickle.dumps(value))
+        made = values.made(MODEL)
+        (target / "values.pickle").write_bytes(pickle.dumps(made))
+        write_json(target / "values.json", {name: values.contents(it) for name, it in made.items()})
