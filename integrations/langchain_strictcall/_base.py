@@ -9,11 +9,21 @@ from typing import Any, ClassVar, Literal, Self
 from langchain_core.language_models import LangSmithParams
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+import strictcall
 from langchain_strictcall._caching import CheckedCache, active_cache
 from langchain_strictcall._errors import standard_errors
 from langchain_strictcall._tools import describe_fields
 from strictcall import InvalidRequestError
-from strictcall.compat import Arguments, Request, Wrapper, Writing, request_fields, twin
+from strictcall.compat import (
+    Arguments,
+    Request,
+    Wrapper,
+    Writing,
+    on_thread,
+    ranker_key,
+    request_fields,
+    twin,
+)
 
 _NOT_ARGUMENTS = {"model_path", "given_client", "model_kwargs", "streaming"}
 
@@ -64,7 +74,7 @@ class Loading(Wrapper):
     @property
     def client(self) -> Any:
         """What was passed as `client`, or else the `strictcall.Model` that was loaded."""
-        return self.given_client or self._client.load()
+        return self.given_client or self._client.hand_out()
 
     @property
     def model_name(self) -> str:
@@ -123,7 +133,13 @@ class Generating(Loading, Writing):
     timeout: float | None = None
     on_length: Literal["raise", "close"] | None = None
     on_conflict: Literal["warn", "raise", "allow", "tell"] | None = None
-    """What happens when the model wants a value that the schema refuses."""
+    """For a value that the schema refuses. By default no call or result is returned with it."""
+    locale: str | None = None
+    """How the conversation writes dates and numbers, such as "de-DE"."""
+    timezone: str | None = None
+    """The zone of a time that names none, where a schema demands one."""
+    cache_salt: str | None = None
+    """Calls share cached prefixes and replies only if this is equal."""
     max_tools: int | None = None
     """Shows the model only this many tools: those that fit the conversation best."""
     tool_ranker: Any = Field(default=None, exclude=True)
@@ -160,10 +176,29 @@ class Generating(Loading, Writing):
             return self
         return twin(self, cache=CheckedCache(cache, request, echoes=echoes))
 
-    def _identity(self, given: Arguments) -> Arguments:
+    def _settings(self, given: Arguments) -> Arguments:
+        """Those of a call, as plain data."""
         with standard_errors():
             fields = describe_fields(request_fields(self._defaults(), given))
-            return {**self._client.identity(), "model_name": self.model_name, **fields}
+            return {"model_name": self.model_name, **fields}
+
+    def _traced(self, given: Arguments) -> Arguments:
+        with standard_errors():
+            return self._client.settings() | self._settings(given)
+
+    def _cache_key(self, given: Arguments) -> Arguments:
+        """All that decides a reply. Another release may prompt the model in another way."""
+        key = self._settings(given) | {"strictcall": strictcall.__version__}
+        with standard_errors():
+            if ranker := (self._defaults() | given).get("tool_ranker"):
+                key["tool_ranker"] = ranker_key(ranker)
+            return key | {"model_identity": self._client.identity()}
+
+    async def _read_identity(self) -> None:
+        """The first cache key reads the model's files, which must not hold up the event loop."""
+        if active_cache(vars(self)["cache"]) is not None:
+            with standard_errors():
+                await on_thread(self._client.identity)
 
     def _tracing(
         self, kind: Literal["chat", "llm"], stop: list[str] | None, given: Arguments

@@ -1,7 +1,6 @@
 """Holds a reply from LangChain's cache to the same promise as a new one."""
 
 import functools
-import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ from langchain_core.globals import get_llm_cache
 from langchain_core.outputs import Generation
 
 from strictcall import InvalidResultError
-from strictcall.compat import Request, known_quotes, on_thread, warn_again
+from strictcall.compat import Request, exact_json, known_quotes, on_thread, warn_again
 
 
 def active_cache(setting: BaseCache | bool | None) -> BaseCache | None:
@@ -60,7 +59,7 @@ class CheckedCache(BaseCache):
         try:
             with known_quotes(info.get("quotes")):
                 for call in calls:
-                    schemas[call["name"]].load(json.dumps(call["args"]))
+                    schemas[call["name"]].load(exact_json.dumps(call["args"]))
                 if request.output and info.get("finish_reason") == "stop":
                     text = generation.text
                     value = request.output.load(text.removeprefix(prompt) if self._echoes else text)

@@ -34,6 +34,16 @@ def to_openai(messages: Iterable[BaseMessage]) -> list[Json]:
     return [turn for message in messages for turn in _turns(message)]
 
 
+def without_linked_images(turn: Json) -> Json:
+    def is_linked(part: Json) -> bool:
+        match part:
+            case {"image_url": str(url) | {"url": str(url)}} | {"type": "image", "url": str(url)}:
+                return not url.startswith("data:")
+        return False
+
+    return turn | {"content": [part for part in turn["content"] if not is_linked(part)]}
+
+
 def _turns(message: BaseMessage) -> Iterator[Json]:
     role, blocks = _role(message), _blocks(message.content)
     turn: Json = {"role": role, "name": message.name}

@@ -15,16 +15,19 @@ from pydantic import BaseModel
 
 from langchain_strictcall._batching import Configs, WideSequence, with_concurrency
 from langchain_strictcall._errors import standard_errors
+from langchain_strictcall._failures import Failure, WithFailures
 from strictcall import InvalidRequestError, InvalidResultError
-from strictcall.compat import Output, PartialJson, as_output, known_quotes, on_thread
+from strictcall.compat import Output, PartialJson, as_output, exact_json, known_quotes, on_thread
 
 _Result = TypeVar("_Result")
 
 
 def structured(
-    model: Runnable[Any, Any], schema: Any, *, as_call: bool, include_raw: bool, window: int
+    model: Any, schema: Any, *, as_call: bool, include_raw: bool, window: int
 ) -> Runnable[Any, Any]:
     kind = RawAndParsed if include_raw else StructuredParser
+    if include_raw:
+        model = WithFailures(bound=model, model_name=model.model_name, window=window)
     return WideSequence(model, kind(output_type=schema, as_call=as_call), window=window)
 
 
@@ -116,13 +119,15 @@ class StructuredParser(BaseTransformOutputParser[Any]):
 
 
 class RawAndParsed(StructuredParser):
-    """A reply that does not parse has already raised in the model, so there is never an error."""
+    """A reply that would not parse comes from the model as a `Failure`."""
 
     @property
     def OutputType(self) -> Any:
         return dict[str, Any]
 
-    def _read(self, reply: str | BaseMessage) -> Any:
+    def _read(self, reply: str | BaseMessage | Failure) -> Any:
+        if isinstance(reply, Failure):
+            return {"raw": reply.raw, "parsed": None, "parsing_error": reply.error}
         return {"raw": reply, "parsed": super()._read(reply), "parsing_error": None}
 
     def _stream(self) -> "_Stream":
@@ -135,7 +140,7 @@ def _json_text(reply: str | BaseMessage, as_call: bool) -> str:
     if as_call and isinstance(reply, AIMessageChunk):
         return "".join(part["args"] or "" for part in reply.tool_call_chunks)
     if as_call and isinstance(reply, AIMessage):
-        return json.dumps(reply.tool_calls[0]["args"])
+        return exact_json.dumps(reply.tool_calls[0]["args"])
     return reply.text
 
 
@@ -178,8 +183,8 @@ class _Stream:
             return []
         with known_quotes(self._quotes):
             value = self._parser.parse(self._json.text)
-        # A preview's quotes compare equal, but have no offsets.
-        return [value] if self._quotes else self._if_new(value)
+        # A preview compares equal where its quotes have no offsets, or a Decimal lost its scale.
+        return [value] if self._quotes or repr([value]) != repr(self._last) else []
 
     def _if_new(self, value: Any) -> list[Any]:
         if [value] == self._last:
@@ -189,9 +194,27 @@ class _Stream:
 
 
 class _StreamWithRaw(_Stream):
-    def add(self, chunk: str | BaseMessage) -> list[Any]:
+    _error: Exception | None = None
+
+    def add(self, chunk: str | BaseMessage | Failure) -> list[Any]:
+        if isinstance(chunk, Failure):
+            self._error = chunk.error
+            return [AddableDict(raw=self._rest(chunk.raw))]
         return [AddableDict(raw=chunk), *(AddableDict(parsed=it) for it in super().add(chunk))]
 
     def finish(self) -> list[Any]:
-        values = [None] if self._called else super().finish()
-        return [*(AddableDict(parsed=it) for it in values), AddableDict(parsing_error=None)]
+        values = [None] if self._called or self._error else super().finish()
+        return [*(AddableDict(parsed=it) for it in values), AddableDict(parsing_error=self._error)]
+
+    def _rest(self, raw: str | AIMessage) -> str | AIMessageChunk:
+        """What the chunks so far lack of a reply that failed."""
+        whole, seen = raw if isinstance(raw, str) else raw.text, self._json.text
+        text = whole.removeprefix(seen) if whole.startswith(seen) else ""
+        if isinstance(raw, str):
+            return text
+        return AIMessageChunk(
+            content=text,
+            response_metadata=raw.response_metadata,
+            usage_metadata=raw.usage_metadata,
+            chunk_position="last",
+        )

@@ -11,6 +11,7 @@ from langchain_core.tools import Tool as StringTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.utils.pydantic import get_fields
 
+from langchain_strictcall._injected import without_injected
 from strictcall import JsonSchema
 from strictcall.compat import (
     Conversions,
@@ -68,12 +69,15 @@ def _base_tool(tool: BaseTool) -> Tool:
     # LangChain's own converter would reduce a recursive schema to {}.
     shown: Any = tool.tool_call_schema
     declared: Any = tool.args_schema
-    # The shown schema leaves out injected arguments, but also loses validators and aliases.
-    if isinstance(declared, type) and get_fields(declared).keys() == get_fields(shown).keys():
-        shown = declared
-    # create_agent's ToolStrategy sends its schema as a tool that has nothing to run.
-    is_output = all(getattr(tool, name, True) is None for name in ("func", "coroutine"))
-    return (result_tool if is_output else make_tool)(tool.name, tool.description, shown)
+    if isinstance(declared, type):
+        injected = get_fields(declared).keys() - get_fields(shown).keys()
+        shown = (without_injected(declared, injected) or shown) if injected else declared
+    return (result_tool if _is_output(tool) else make_tool)(tool.name, tool.description, shown)
+
+
+def _is_output(tool: Any) -> bool:
+    """create_agent's ToolStrategy sends its schema as a tool that has nothing to run."""
+    return all(getattr(tool, name, True) is None for name in ("func", "coroutine"))
 
 
 @functools.lru_cache(maxsize=256)
@@ -94,6 +98,28 @@ class OutputTool:
     def __init__(self, schema: Any) -> None:
         self.schema = schema
         self.name = schema_name(schema)
+
+
+class AgentFormat(Described):
+    """The format of an agent's answer, which the agent parses for itself."""
+
+
+def with_classes(
+    tools: Iterable[Any], kwargs: Mapping[str, Any], classes: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """What an agent binds, with its `classes` in place of their JSON Schemas."""
+    typed = [
+        OutputTool(classes[tool.name]) if _is_output(tool) and tool.name in classes else tool
+        for tool in tools
+    ]
+    match kwargs.get("response_format"):
+        case {"json_schema": {"name": str(name)}} if name in classes:
+            source = classes[name]
+        case type() as source if source in classes.values():
+            pass
+        case _:
+            return typed, dict(kwargs)
+    return typed, {**kwargs, "response_format": AgentFormat(source, describe_format(source))}
 
 
 def output_type(schema: Any) -> Any:
@@ -132,6 +158,16 @@ def to_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(fields.get("response_format"), Described):
         fields["response_format"] = fields["response_format"].source
     return fields
+
+
+def asks_for_quotes(given: Mapping[str, Any]) -> bool:
+    """Whether the call is one of `with_structured_output`, for a type that holds a `Quote`."""
+    match given.get("tools") or [given.get("response_format")]:
+        case [Described(source=OutputTool(schema=source))]:
+            return bool(getattr(as_output(source), "has_quotes", False))
+        case [Described(source=source)] if not given.get("tools"):
+            return bool(getattr(parse_response_format(source), "has_quotes", False))
+    return False
 
 
 def delivery_of(given: Mapping[str, Any], usual: Delivery) -> Delivery:

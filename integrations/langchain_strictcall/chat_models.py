@@ -7,22 +7,25 @@ from typing import Any, Literal, get_args
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import ensure_config
 from langchain_core.utils.function_calling import convert_to_json_schema
 
 from langchain_strictcall import _multi_functions
+from langchain_strictcall._agents import response_classes
 from langchain_strictcall._base import Generating
 from langchain_strictcall._batching import Configs, with_concurrency
 from langchain_strictcall._errors import standard_errors
-from langchain_strictcall._messages import to_openai
+from langchain_strictcall._messages import to_openai, without_linked_images
 from langchain_strictcall._replies import CallStyle, Writer, place_quotes, total_usage
+from langchain_strictcall._retrieved import retrieved_sources, watch_retrievers
 from langchain_strictcall._running import Invocation
 from langchain_strictcall._structured import output_of, structured
 from langchain_strictcall._tools import (
     OutputTool,
+    asks_for_quotes,
     call_keywords,
     delivery_of,
     describe_format,
@@ -31,6 +34,7 @@ from langchain_strictcall._tools import (
     schema_name,
     to_fields,
     to_tool,
+    with_classes,
 )
 from strictcall import InvalidRequestError, TemplateError
 from strictcall.compat import Request, parse_tool_choice, parse_tools, prepared
@@ -65,6 +69,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
             **kwargs: Request settings, such as `parallel_tool_calls` or `on_conflict`.
         """
         with standard_errors():
+            tools, kwargs = with_classes(tools, kwargs, response_classes())
             described = describe_tools(tools)
             parse_tool_choice(tool_choice, parse_tools(list(map(to_tool, described))))
         chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
@@ -108,18 +113,31 @@ class ChatLlamaCpp(Generating, BaseChatModel):
             else:
                 kwargs["response_format"] = describe_format(kind)
                 model = self.bind_tools(tools, **kwargs) if tools else self.bind(**kwargs)
+            if getattr(output_of(kind), "has_quotes", False):
+                watch_retrievers()
             window = self._client.window
         return structured(model, kind, as_call=as_call, include_raw=include_raw, window=window)
 
     def get_num_tokens_from_messages(
-        self, messages: list[BaseMessage], tools: Sequence[Any] | None = None
+        self,
+        messages: list[BaseMessage],
+        tools: Sequence[Any] | None = None,
+        *,
+        allow_fetching_images: bool = True,
     ) -> int:
-        """The length of the prompt, with the chat template and the tools."""
+        """The length of the prompt, with the chat template and the tools.
+
+        No image is ever fetched, whatever `allow_fetching_images` says. If it is False, one that
+        is given by its URL counts for nothing, as in `ChatOpenAI`.
+        """
         if not messages:
             return 0
-        with standard_errors():
+        with standard_errors(), self._client.using():
+            turns = to_openai(messages)
+            if not allow_fetching_images:
+                turns = list(map(without_linked_images, turns))
             given = to_fields({"tools": tools})
-            request = self._client.request(to_openai(messages), self._defaults(), given)
+            request = self._client.request(turns, self._defaults(), given)
             try:
                 return len(self._client.runtime.prompt(request))
             except TemplateError:
@@ -130,13 +148,27 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AIMessage:
         """One reply. Keywords are request settings, which override this object's."""
-        return super().invoke(input, _with_callbacks(config, kwargs), **kwargs)
+        config = _with_callbacks(config, kwargs)
+        return super().invoke(input, config, **self._citing(input, config, kwargs))
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AIMessage:
         """`invoke`, without blocking the event loop. Cancelling it stops the work."""
-        return await super().ainvoke(input, _with_callbacks(config, kwargs), **kwargs)
+        config = _with_callbacks(config, kwargs)
+        return await super().ainvoke(input, config, **self._citing(input, config, kwargs))
+
+    def stream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Iterator[AIMessageChunk]:
+        """One reply, in chunks. Closing the stream stops the work."""
+        return super().stream(input, config, **self._citing(input, config, kwargs))
+
+    def astream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[AIMessageChunk]:
+        """`stream`, without blocking the event loop."""
+        return super().astream(input, config, **self._citing(input, config, kwargs))
 
     def batch(
         self, inputs: list[LanguageModelInput], config: Configs = None, **kwargs: Any
@@ -169,8 +201,19 @@ class ChatLlamaCpp(Generating, BaseChatModel):
 
     async def agenerate(self, *args: Any, **kwargs: Any) -> LLMResult:
         """`generate`, without blocking the event loop."""
+        await self._read_identity()
         runner = self._checking_cache(functools.partial(self._constraints, kwargs))
         return place_quotes(await super(ChatLlamaCpp, runner).agenerate(*args, **kwargs))
+
+    def _citing(
+        self, input: LanguageModelInput, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> dict[str, Any]:
+        """A call's keywords. A result's quotes come from what its chain has retrieved, if any."""
+        if not asks_for_quotes(kwargs) or (self._defaults() | kwargs).get("sources") is not None:
+            return kwargs
+        prompt = "\n".join(it.text for it in self._convert_input(input).to_messages())
+        sources = retrieved_sources(prompt, config)
+        return kwargs | {"sources": sources} if sources else kwargs
 
     def _wide(self, config: Configs, inputs: Sequence[Any]) -> list[RunnableConfig]:
         with standard_errors():
@@ -203,7 +246,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        return self._identity({})
+        return self._traced({})
 
     def _get_invocation_params(
         self, stop: list[str] | None = None, **kwargs: Any
@@ -215,7 +258,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         return self._tracing("chat", stop, kwargs)
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
-        return str(sorted(self._identity(kwargs | {"stop": stop}).items()))
+        return str(sorted(self._cache_key(kwargs | {"stop": stop}).items()))
 
     def _combine_llm_outputs(self, llm_outputs: list[dict[str, Any] | None], /) -> dict[str, Any]:
         return total_usage([output for output in llm_outputs if output], self.model_name)

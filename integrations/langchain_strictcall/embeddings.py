@@ -33,8 +33,8 @@ class LlamaCppEmbeddings(Loading, Embedder, Embeddings):
     """Goes before each query, such as "query: "."""
     text_instruction: str = ""
     """Goes before each document, such as "passage: "."""
-    truncate: bool = True
-    """Whether a text over the model's limit is cut with a warning, or else refused."""
+    truncate: bool | None = None
+    """A text over the model's limit is read whole, in windows. True cuts it; False refuses it."""
     show_progress_bar: bool = False
     """Whether `embed_documents` shows its progress."""
     chunk_size: PositiveInt = 256

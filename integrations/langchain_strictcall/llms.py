@@ -12,6 +12,7 @@ from langchain_core.runnables import Runnable
 from pydantic import PrivateAttr
 
 from langchain_strictcall._base import Generating
+from langchain_strictcall._caching import active_cache
 from langchain_strictcall._errors import standard_errors
 from langchain_strictcall._replies import reply_info, total_usage
 from langchain_strictcall._running import Invocation, all_replies, async_all_replies
@@ -59,6 +60,7 @@ class LlamaCpp(Generating, LLM):
 
     async def agenerate(self, *args: Any, **kwargs: Any) -> LLMResult:
         """`generate`, without blocking the event loop."""
+        await self._read_identity()
         return _quoting(await super(LlamaCpp, self._keyed_by(kwargs)).agenerate(*args, **kwargs))
 
     def _keyed_by(self, kwargs: dict[str, Any]) -> Self:
@@ -82,7 +84,9 @@ class LlamaCpp(Generating, LLM):
     def _identifying_params(self) -> dict[str, Any]:
         given = dict(self._call_keywords)
         echo = given.pop("echo", self.echo)
-        params = self._identity(given)
+        # LangChain makes the cache's key from these too.
+        is_cached = active_cache(self.cache) is not None
+        params = self._cache_key(given) if is_cached else self._traced(given)
         # LangChain overwrites "stop" with the call's.
         return params | {"stop_sequences": params.pop("stop", None), "echo": echo}
 

@@ -20,8 +20,8 @@ class LlamaCppRerank(Loading, BaseDocumentCompressor):
 
     top_n: PositiveInt | None = 3
     """How many documents to keep. None keeps all."""
-    truncate: bool = True
-    """Whether a document over the model's limit is cut with a warning, or else refused."""
+    truncate: bool | None = None
+    """A document over the limit is scored by its best window. True cuts it; False refuses it."""
     verbose: bool = False
 
     def __init__(self, **arguments: Any) -> None:
@@ -29,8 +29,8 @@ class LlamaCppRerank(Loading, BaseDocumentCompressor):
 
     def rerank(self, query: str, documents: Sequence[str]) -> list[float]:
         """A score for each text, in order, as from `strictcall.Model.rerank`."""
-        with standard_errors():
-            return self._client.load().rerank(query, documents, truncate=self.truncate)
+        with standard_errors(), self._client.using() as model:
+            return model.rerank(query, documents, truncate=self.truncate)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None

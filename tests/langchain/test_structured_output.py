@@ -5,9 +5,10 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.exceptions import ModelInvalidRequestError
 from langchain_core.runnables import add
-from pydantic import BaseModel, model_validator, v1
+from pydantic import BaseModel, Field, model_validator, v1
 
 import strictcall
+from langchain_strictcall import ChatLlamaCpp, LlamaCpp
 from tests.support.generic import answer, call
 from tests.support.shop import TOOLS, Order
 
@@ -99,12 +100,9 @@ def test_include_raw(script, clever, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("include_raw", [False, True])
-def test_a_cut_result_raises(script, clever, method, include_raw):
+def test_a_cut_result_raises(script, clever, method):
     script.say(reply(method, "Note", {"text": "long " * 30}))
-    model = clever.with_structured_output(
-        Note, method=method, include_raw=include_raw, max_tokens=40
-    )
+    model = clever.with_structured_output(Note, method=method, max_tokens=40)
     for attempt in (model.invoke, lambda text: list(model.stream(text))):
         with pytest.raises(strictcall.TruncatedError, match="max_tokens"):
             attempt("Go")
@@ -190,3 +188,35 @@ def test_other_output_types(script, clever):
 def test_bad_arguments(clever, arguments, cause):
     with pytest.raises(ModelInvalidRequestError, match=cause):
         clever.with_structured_output(**arguments)
+
+
+class Capped(BaseModel):
+    amount: int = Field(le=100)
+
+
+@pytest.mark.parametrize("way", ["json_schema", "function_calling", "text"])
+@pytest.mark.parametrize(
+    ("how", "kind"),
+    [
+        ({"max_tokens": 8}, strictcall.TruncatedError),
+        ({"on_conflict": "raise"}, strictcall.ConflictError),
+    ],
+)
+async def test_include_raw_gives_the_error(script, tiny_path, way, how, kind):
+    script.say([it for n in (250, 25) for it in (f'{{"amount": {n}}}', call("Capped", amount=n))])
+    llm = (LlamaCpp if way == "text" else ChatLlamaCpp)(model=tiny_path, **how)
+    method = way.replace("text", "json_schema")
+    model = llm.with_structured_output(Capped, method=method, include_raw=True)
+    results = [
+        model.invoke("Go\n"),
+        await model.ainvoke("Go\n"),
+        *model.batch(["Go\n", "Go on\n"]),
+        add(model.stream("Go\n")),
+        add([it async for it in model.astream("Go\n")]),
+    ]
+    for result in results:
+        assert result["parsed"] is None and isinstance(result["parsing_error"], kind)
+        raw = result["raw"]
+        assert getattr(raw, "content", raw) == result["parsing_error"].partial.text
+    with pytest.raises(strictcall.ContextOverflowError):
+        model.invoke("x" * 20_000)

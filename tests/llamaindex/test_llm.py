@@ -137,6 +137,8 @@ def test_model_url_is_downloaded_once(tiny_path, tmp_path, monkeypatch):
     monkeypatch.setenv("LLAMA_INDEX_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     shutil.copy(tiny_path, tmp_path / "a.gguf")
+    (tmp_path / "other").mkdir()
+    write_tiny_model(tmp_path / "other" / "a.gguf", template=THINKING)
     (tmp_path / "page.gguf").write_text("<html>")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
@@ -144,6 +146,7 @@ def test_model_url_is_downloaded_once(tiny_path, tmp_path, monkeypatch):
         site = f"http://127.0.0.1:{server.server_port}"
         try:
             first = LlamaCPP(f"{site}/a.gguf?download=true")
+            other = LlamaCPP(f"{site}/other/a.gguf")
             with pytest.raises(strictcall.ModelNotFoundError, match="404"):
                 LlamaCPP(f"{site}/none.gguf")
             with pytest.raises(strictcall.ModelLoadError, match="web page"):
@@ -151,7 +154,8 @@ def test_model_url_is_downloaded_once(tiny_path, tmp_path, monkeypatch):
         finally:
             server.shutdown()
     assert LlamaCPP(f"{site}/a.gguf").model_path == first.model_path
-    assert [path.name for path in (tmp_path / "cache").glob("models/*/*")] == ["a.gguf"]
+    assert [path.name for path in (tmp_path / "cache").glob("models/*/*")] == ["a.gguf"] * 2
+    assert other.as_model()[0].dialect.reasoning and not first.as_model()[0].dialect.reasoning
     with pytest.raises(strictcall.InvalidRequestError, match="model_path"):
         LlamaCPP()
 

@@ -1,12 +1,15 @@
 """A wrapper runs the model that its fields name, whatever became of its copies."""
 
 import copy
+import itertools
 import os
 import pickle
 import shutil
 import time
+from pathlib import Path
 
 import pytest
+from langchain_core.caches import InMemoryCache
 from langchain_core.runnables import ConfigurableField
 
 import strictcall
@@ -15,6 +18,9 @@ from llama_index.embeddings.strictcall import LlamaCPPEmbedding
 from llama_index.llms.strictcall import LlamaCPP
 from strictcall.compat import idle
 from strictcall.engine import engine
+from tests.support.shop import Order
+from tests.support.thinking import THINKING
+from tests.support.tiny import write_tiny_adapter, write_tiny_model
 from tests.wrappers.calling import text
 
 WRITERS = [ChatLlamaCpp, LlamaCpp, LlamaCPP]
@@ -79,7 +85,7 @@ def test_copies_are_closed_apart(tiny_path, kind, duplicate):
 def test_a_replaced_file_is_another_model_to_a_cache(other_path):
     first = ChatLlamaCpp(model_path=other_path)
     key = first._get_llm_string()
-    os.utime(other_path, (0, 0))
+    os.replace(write_tiny_model(Path(f"{other_path}.new"), template=THINKING), other_path)
     assert first._get_llm_string() == key != ChatLlamaCpp(model_path=other_path)._get_llm_string()
 
 
@@ -107,18 +113,81 @@ def test_keep_alive_is_read_as_ollama_does(given, seconds):
     assert idle.idle_seconds(given) == seconds
 
 
+def is_freed_soon(path):
+    def is_loaded():
+        return any(str(it.weights.path) == path for it in list(engine._engines.values()))
+
+    deadline = time.monotonic() + 20
+    while is_loaded() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not is_loaded()
+
+
 @pytest.mark.parametrize("kind", WRITERS)
 def test_keep_alive_frees_an_idle_model_and_a_call_loads_it_again(other_path, monkeypatch, kind):
-    def is_loaded():
-        return any(str(it.weights.path) == other_path for it in list(engine._engines.values()))
-
     monkeypatch.setattr(idle, "_SHORTEST", 0.2)
     llm = kind(model_path=other_path, keep_alive=0, grammar=YES)
     for _ in range(2):
         assert text(llm) == "yes"
-        deadline = time.monotonic() + 20
-        while is_loaded() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        assert not is_loaded()
+        assert is_freed_soon(other_path)
     with pytest.raises(strictcall.InvalidRequestError, match="'5m'"):
         kind(model_path=other_path, keep_alive="soon")
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize("failing", [{"sources": ["x" * 9000]}, {"response_format": Order}])
+def test_keep_alive_frees_a_model_whose_error_is_still_held(other_path, monkeypatch, kind, failing):
+    monkeypatch.setattr(idle, "_SHORTEST", 0.2)
+    llm = kind(model_path=other_path, keep_alive=0, max_tokens=2)
+    with pytest.raises(strictcall.StrictCallError) as held:
+        text(llm, **failing)
+    assert is_freed_soon(other_path) and held.value.__traceback__
+
+
+def test_keep_alive_spares_a_stream_and_a_model_that_was_handed_out(other_path, monkeypatch):
+    monkeypatch.setattr(idle, "_SHORTEST", 0.05)
+    llm = LlamaCPP(model_path=other_path, keep_alive=0, grammar=YES)
+    stream = llm.stream_complete("Go")
+    time.sleep(0.2)
+    assert list(stream)[-1].text == "yes"
+    model, _ = llm.as_model()
+    time.sleep(0.2)
+    assert model.tokenize("Go")
+
+
+@pytest.mark.parametrize("kind", [ChatLlamaCpp, LlamaCpp])
+def test_a_cache_knows_a_model_by_what_it_is(script, tiny_path, kind):
+    def ask(seed=1, **settings):
+        with strictcall.Model(tiny_path, seed=seed) as model:
+            return text(kind(client=model, cache=cache, **settings))
+
+    cache, numbers = InMemoryCache(), itertools.count()
+    script.say(lambda _: str(next(numbers)))
+    changes = [
+        *({"seed": seed} for seed in range(1, 6)),
+        {"locale": "de-DE"},
+        {"timezone": "Europe/Berlin"},
+        {"cache_salt": "a"},
+        {"on_conflict": "allow"},
+    ]
+    first = [ask(**change) for change in changes]
+    assert len(set(first)) == len(changes)
+    assert [ask(**change) for change in changes] == first
+
+
+def test_a_cache_tells_adapters_and_rankers_apart(tiny_path, tmp_path):
+    adapter = write_tiny_adapter(tmp_path / "adapter.gguf")
+    keys = {
+        ChatLlamaCpp(client=strictcall.Model(tiny_path, **how))._get_llm_string()
+        for how in ({}, {"lora_path": adapter}, {"lora_path": adapter, "lora_scale": 0.5}) * 2
+    }
+    assert len(keys) == 3
+    llm = ChatLlamaCpp(model=tiny_path, max_tools=1)
+    assert len({llm._get_llm_string(tool_ranker=lambda *_: []) for _ in range(3)}) == 3
+
+
+@pytest.mark.parametrize("kind", [LlamaCPP, LlamaCPPEmbedding])
+def test_llamaindexs_ingestion_cache_sees_the_models_identity(tiny_path, kind):
+    dumps = [kind(client=strictcall.Model(tiny_path, n_ctx=it)).to_dict() for it in (256, 512, 256)]
+    assert dumps[0] == dumps[2] != dumps[1]
+    assert kind.from_dict(dumps[0]).model_path == dumps[0]["model_path"]

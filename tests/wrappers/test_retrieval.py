@@ -135,3 +135,16 @@ def test_a_tool_is_converted_once_until_it_changes(script, tiny_path, monkeypatc
     given[0].description = "Tell of tomorrow's rain."
     llm.bind_tools(given).invoke("Go")
     assert made == [*JOBS, "weather"] and "tomorrow's rain" in script.prompts[-1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_end_of_a_long_text_counts(embedder, reranker):
+    long = [f"{'The harbour is grey today. ' * 90}{text * 30}" for text in TEXTS[:2]]
+    for embed in (
+        LlamaCppEmbeddings(client=embedder).embed_documents,
+        LlamaCPPEmbedding(client=embedder).get_text_embedding_batch,
+    ):
+        assert not np.allclose(*embed(long), atol=0.01)
+    for kind in (LlamaCppRerank, LlamaCPPRerank):
+        worse, better = kind(client=reranker).rerank(QUERY, long)
+        assert worse + 1 < better

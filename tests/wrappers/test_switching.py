@@ -10,6 +10,7 @@ import langchain_openai
 import ollama
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage
 from langchain_core.prompts import ChatPromptTemplate
 from llama_index.embeddings.ollama import OllamaEmbedding
 from llama_index.embeddings.openai import OpenAIEmbedding
@@ -114,6 +115,9 @@ def test_load_settings(tiny_path, kind):
         ({"timeout": httpx.Timeout(30, connect=3)}, {"timeout": 30}),
         ({"client_kwargs": {"timeout": 30}}, {"timeout": 30}),
         ({"reasoning": False}, {"enable_thinking": False}),
+        ({"think": False}, {"enable_thinking": False}),
+        ({"locale": "de-DE", "cache_salt": "a"}, {"locale": "de-DE", "cache_salt": "a"}),
+        ({"timezone": "Europe/Berlin"}, {"timezone": "Europe/Berlin"}),
         ({"thinking": "low"}, {"reasoning_effort": "low"}),
         ({"reasoning": {"effort": "low", "summary": "auto"}}, {"reasoning_effort": "low"}),
         ({"extra_body": {"top_k": 3}}, {"top_k": 3}),
@@ -213,3 +217,10 @@ def test_a_chat_openai_extraction_script(granite):
         "kettle",
         "Lisbon",
     )
+
+
+def test_tokens_are_counted_as_with_chat_openai(tiny):
+    count = ChatLlamaCpp(client=tiny).get_num_tokens_from_messages
+    linked = {"type": "image_url", "image_url": {"url": "http://127.0.0.1:9/a.png"}}
+    with_image = [HumanMessage(["Go", linked])]
+    assert count(with_image, allow_fetching_images=False) == count([HumanMessage("Go")]) > 2

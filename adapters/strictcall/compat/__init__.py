@@ -1,13 +1,15 @@
 """All that the LangChain and LlamaIndex classes use beyond the public names. It is not public."""
 
+from strictcall import exact_json
 from strictcall.chat.render.schema_text import describe_fields
 from strictcall.compat.arguments import request_fields, split
 from strictcall.compat.client import PromptInput, encoder_loading, prepared, source_and_path
 from strictcall.compat.described import Conversions, Described, converted_together, described_tool
 from strictcall.compat.foreign import Arguments
+from strictcall.compat.keys import ranker_key
 from strictcall.compat.notes import notes_of, warn_again
 from strictcall.compat.partial import PartialJson
-from strictcall.compat.wrapper import Embedder, Wrapper, Writing, twin
+from strictcall.compat.wrapper import Embedder, Identified, Wrapper, Writing, twin
 from strictcall.errors import warn, warn_without_effect
 from strictcall.messages import (
     ArgumentsDelta,
@@ -24,6 +26,7 @@ from strictcall.messages import (
 from strictcall.options.sources import source_texts
 from strictcall.outputs.types import Output, as_output
 from strictcall.schema import known_quotes, schema_of, with_quotes
+from strictcall.schema.quote import finding
 from strictcall.schema.wrappers import bare_schema
 from strictcall.tools import Tool, make_tool, parse_tool, parse_tools, result_tool
 from strictcall.turn.batch import areplies, replies
@@ -43,6 +46,7 @@ __all__ = [
     "Described",
     "Embedder",
     "Event",
+    "Identified",
     "Output",
     "PartialJson",
     "PromptInput",
@@ -63,6 +67,8 @@ __all__ = [
     "describe_fields",
     "described_tool",
     "encoder_loading",
+    "exact_json",
+    "finding",
     "known_quotes",
     "logprobs_dict",
     "make_tool",
@@ -73,6 +79,7 @@ __all__ = [
     "parse_tool_choice",
     "parse_tools",
     "prepared",
+    "ranker_key",
     "replies",
     "request_fields",
     "result_tool",

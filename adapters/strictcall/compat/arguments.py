@@ -25,7 +25,7 @@ _LOADING -= {*Options.model_fields}
 _IN_PROCESS = "the model runs in this process"
 _SAMPLERS = "the samplers are temperature, top_k, top_p, min_p and the penalties"
 _WARNED = {
-    "check_embedding_ctx_length": "truncate decides what happens to a long text",
+    "check_embedding_ctx_length": "a long text is read in windows unless truncate is given",
     "max_retries": _IN_PROCESS,
     "device": "use n_gpu_layers and main_gpu",
     "echo": "only LangChain's LlamaCpp repeats the prompt",

@@ -1,9 +1,11 @@
 """A wrapper's hold on its model."""
 
+import contextlib
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from strictcall import stopping
@@ -18,6 +20,8 @@ from strictcall.errors import (
 )
 from strictcall.messages import Delivery, Request
 from strictcall.model import Model, runtime_of
+from strictcall.options.parsing import parse_options
+from strictcall.options.request import Options
 from strictcall.runtime import Runtime
 from strictcall.turn import waiting
 from strictcall.turn.turn import Turn
@@ -27,8 +31,6 @@ from strictcall.wire.openai_chat.request import parse_request
 # Raw text, or OpenAI's messages.
 PromptInput = str | Sequence[Mapping[str, Any]]
 _Prepared = TypeVar("_Prepared")
-# These do not bear on a reply.
-_NO_IDENTITY = ("cache_dir", "cache_dir_bytes", "keep_alive", "verbose")
 
 
 class Client:
@@ -45,8 +47,11 @@ class Client:
         self._model = source if isinstance(source, Model) else None
         self._keep_alive = idle_seconds(loading.get("keep_alive"))
         self._timer: IdleTimer | None = None
-        self._identity: Arguments | None = None
         self._closed = False
+        # What keeps an idle model from being closed: work under way, and users' own references.
+        self._working = 0
+        self._turns: weakref.WeakSet[Turn] = weakref.WeakSet()
+        self._handed_out = False
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,20 +70,38 @@ class Client:
 
     def load(self) -> Model:
         """The model, which is loaded now if it has to be."""
-        if self._timer:
-            self._timer.touch()
-        if model := self._model:
+        if not self._keep_alive and (model := self._model):
             return model
         with self._lock:
             if self._closed:
                 raise ModelClosedError("The model has been closed.")
+            if self._timer:
+                self._timer.touch()
             if self._model is None:
                 settings = {name: it for name, it in self._loading.items() if name != "keep_alive"}
-                model = Model(self.source, **settings)
-                self._model, self._identity = model, self._identify(model)
+                self._model = Model(self.source, **settings)
                 if self._keep_alive:
                     self._timer = IdleTimer(self._keep_alive, self._let_go)
             return self._model
+
+    def hand_out(self) -> Model:
+        """The model for a user, who may go on using it after `keep_alive` has run out."""
+        with self.using() as model:
+            self._handed_out = True
+            return model
+
+    @contextlib.contextmanager
+    def using(self) -> Iterator[Model]:
+        """The model, for work that may take longer than `keep_alive`."""
+        with self._lock:
+            self._working += 1
+        try:
+            yield self.load()
+        finally:
+            with self._lock:
+                self._working -= 1
+                if self._timer:
+                    self._timer.touch()
 
     @property
     def runtime(self) -> Runtime:
@@ -105,9 +128,28 @@ class Client:
                 self._model.close()
 
     def _let_go(self) -> None:
-        """The memory is freed once no call and no other object uses it."""
+        """Closes the model, since the traceback of a failed call may refer to it for long."""
         with self._lock:
-            self._model = self._timer = None
+            timer, model = self._timer, self._model
+            if not (timer and model and timer.is_due):
+                return
+            if self._working or any(not turn.generation.done for turn in self._turns):
+                timer.touch()
+                return
+            timer.cancel()
+            if not self._handed_out:
+                model.close()
+            self._model, self._timer, self._handed_out = None, None, False
+
+    def identity(self) -> str:
+        """What decides the model's replies, for cache keys. The first may take seconds."""
+        with self.using() as model:
+            return runtime_of(model).identity
+
+    def settings(self) -> Arguments:
+        """The file and the load settings, for traces."""
+        loading = {name: str(value) for name, value in self._loading.items()}
+        return {"model_path": self.load().model_path, **loading}
 
     def template_tokens(self) -> int | None:
         """What the chat template adds to a short conversation. None if there is no template."""
@@ -116,26 +158,6 @@ class Client:
             return len(self.load().tokenize_chat(turns))
         except TemplateError:
             return None
-
-    def identity(self) -> Arguments:
-        """What decides the replies, for cache keys: it changes when the file is replaced."""
-        model = self.load()
-        self._identity = self._identity or self._identify(model)
-        return self._identity
-
-    def _identify(self, model: Model) -> Arguments:
-        try:
-            status = os.stat(model.model_path)
-            version = f"{status.st_size}:{status.st_mtime_ns}"
-        except OSError:  # A loaded model outlives its file.
-            version = None
-        loading = {
-            name: str(value) for name, value in self._loading.items() if name not in _NO_IDENTITY
-        }
-        if model is self.source or not isinstance(self.source, str | os.PathLike):
-            # The settings of an object that the user loaded are not all ours to see.
-            loading["client"] = f"{os.getpid()}:{id(self.source)}"
-        return {"model_path": os.path.abspath(model.model_path), "model_file": version, **loading}
 
     def request(
         self,
@@ -166,17 +188,33 @@ class Client:
         defaults: Mapping[str, Any],
         given: Mapping[str, Any],
         delivery: Delivery = "reply",
+        retrieved: Sequence[Any] = (),
     ) -> Turn:
-        """The same, rendered and compiled."""
-        turn = self.runtime.prepare(self.request(prompt, defaults, given, delivery))
-        if timer := self._timer:
-            timer.hold_for(turn)
+        """The same, rendered and compiled. The prompt was made from what was `retrieved`."""
+        with self.using() as model:
+            request = self.request(prompt, defaults, given, delivery)
+            turn = runtime_of(model).prepare(_citing(request, retrieved))
+            if timer := self._timer:
+                with self._lock:
+                    self._turns.add(turn)
+                weakref.finalize(turn, timer.touch)
         return turn
 
     def check(self, defaults: Mapping[str, Any]) -> None:
         """Loads the model, and fails now on a default that would fail every request."""
-        if output := self.request([{"role": "user"}], defaults, {}).output:
-            self.runtime.compile(output)
+        with self.using() as model:
+            if output := self.request([{"role": "user"}], defaults, {}).output:
+                runtime_of(model).compile(output)
+
+
+def _citing(request: Request, retrieved: Sequence[Any]) -> Request:
+    """A result's quotes come from what was retrieved, and not from the question or a template."""
+    results = [request.output, *(tool.schema for tool in request.tools if tool.is_result)]
+    quotes = any(getattr(result, "has_quotes", False) for result in results)
+    if not (retrieved and quotes) or request.options.sources is not None:
+        return request
+    options = parse_options(Options, request.options.given() | {"sources": retrieved})
+    return dataclasses.replace(request, options=options, shows_sources=False)
 
 
 async def prepared(prepare: Callable[[], _Prepared]) -> _Prepared:

@@ -63,8 +63,8 @@ _NEUTRAL = {
     "tiktoken_enabled": True,
     "truncation": "disabled",
 }
-# A model is always opened and checked at once.
-_ALWAYS = ("validate_model_on_init",)
+# A model is always opened and checked at once, and its identity is read from it.
+_ALWAYS = ("model_identity", "validate_model_on_init")
 # They keep their names on a wrapper, and become request fields in `restated`.
 RESTATED = ("format", "json_mode", "reasoning")
 _FOREIGN = {*RENAMED, *_NESTED, *_FOR_A_NETWORK, *_NO_MEANING, *_ALWAYS, "timeout"}

@@ -30,34 +30,29 @@ def idle_seconds(keep_alive: Any) -> float | None:
 
 
 class IdleTimer:
-    """Calls a method once, when its object has not been used for `seconds`."""
+    """Calls a method whenever its object has not been used for `seconds`, until it is cancelled."""
 
     def __init__(self, seconds: float, method: Callable[[], None]) -> None:
         self._seconds = seconds
-        self._users: weakref.WeakSet[Any] = weakref.WeakSet()
         self._over = over = threading.Event()
         self._method = weakref.WeakMethod(method, lambda _: over.set())
         self.touch()
         threading.Thread(target=self._wait, name="strictcall-keep-alive", daemon=True).start()
 
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._used + self._seconds
+
     def touch(self) -> None:
         """Starts the time again."""
         self._used = time.monotonic()
 
-    def hold_for(self, user: object) -> None:
-        """The time does not run while `user` exists."""
-        self._users.add(user)
-        weakref.finalize(user, self.touch)
-
     def cancel(self) -> None:
-        """The method will not be called."""
+        """The method will not be called again."""
         self._over.set()
 
     def _wait(self) -> None:
         while not self._over.wait(self._used + self._seconds - time.monotonic()):
-            if self._users:
-                self.touch()
-            elif time.monotonic() >= self._used + self._seconds:
-                if method := self._method():
-                    method()
-                return
+            if self.is_due and (method := self._method()):
+                method()
+                del method  # It would keep its object alive during the next wait.

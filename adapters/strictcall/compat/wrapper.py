@@ -1,17 +1,17 @@
 """What the classes of both frameworks do alike: hold a model, change, copy and pickle."""
 
-import abc
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict, PrivateAttr, model_serializer
 
 from strictcall import names
 from strictcall.compat.arguments import check_names, is_setting, request_fields, split
 from strictcall.compat.client import Client, source_and_path
 from strictcall.compat.foreign import Arguments, renamed
-from strictcall.errors import InvalidRequestError
-from strictcall.model import Model, _warn_of_cut
+from strictcall.errors import InvalidRequestError, ModelClosedError
+from strictcall.model import Model, _warn_of_cut, runtime_of
 from strictcall.options.parsing import RENAMED
 
 _Wrapper = TypeVar("_Wrapper", bound="Wrapper")
@@ -64,6 +64,8 @@ class Wrapper(BaseModel):
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle from an earlier release gets the defaults of what has been added since."""
         kind, values = type(self), state["__dict__"]
+        if "truncate" not in state["__pydantic_fields_set__"]:
+            values.pop("truncate", None)  # Its default was to cut.
         for name in kind.model_fields.keys() - values.keys():
             values[name] = kind.model_fields[name].get_default(call_default_factory=True)
         private = state["__pydantic_private__"]
@@ -90,9 +92,10 @@ class Wrapper(BaseModel):
             else:
                 super().__setattr__(name, value)
 
-    @abc.abstractmethod
+    # No method here is abstract, since LlamaIndex traces each call of one that overrides it.
     def _loading(self, source: Any) -> Arguments:
         """The arguments of `Model`, from the fields as they are now."""
+        raise NotImplementedError
 
     def _opened(self) -> None:
         """Checks the settings against a model that is new to this object, and reads from it."""
@@ -165,16 +168,28 @@ class Wrapper(BaseModel):
         self.__pydantic_fields_set__.update(values)
 
 
+class Identified(Wrapper):
+    """For LlamaIndex, whose ingestion cache is keyed by the dump of each step."""
+
+    @model_serializer(mode="wrap")
+    def custom_model_dump(self, handler: Any, info: Any) -> dict[str, Any]:
+        """LlamaIndex's method, with what the fields do not say of the model."""
+        data: dict[str, Any] = super().custom_model_dump(handler, info)  # type: ignore[misc]
+        with contextlib.suppress(ModelClosedError):
+            data["model_identity"] = self._client.identity()
+        return data
+
+
 class Writing(Wrapper):
     """A wrapper whose model writes text."""
 
     def as_model(self) -> tuple[Model, Arguments]:
         """The `strictcall.Model` that this object runs, and the options that it gives a call."""
-        return self._client.load(), request_fields(self._defaults(), {})
+        return self._client.hand_out(), request_fields(self._defaults(), {})
 
-    @abc.abstractmethod
     def _arguments(self) -> Arguments:
         """Load and request settings. They are read at each call, so that a change takes effect."""
+        raise NotImplementedError
 
     def _defaults(self) -> Arguments:
         return split(self._arguments())[1]
@@ -191,11 +206,12 @@ class Embedder(Wrapper):
 
     def _embed(self, texts: Sequence[str], instruction: str) -> list[list[float]]:
         # Unlike `Model.embed`, it takes a chat model that its user has handed over to embed.
-        runtime = self._client.runtime
         options = {name: vars(self)[name] for name in ("normalize", "dimensions", "truncate")}
-        found = runtime.embed(texts, instruction=instruction, **options)
-        if found.truncated:
-            _warn_of_cut(runtime.engine.embedder.size)
+        with self._client.using() as model:
+            runtime = runtime_of(model)
+            found = runtime.embed(texts, instruction=instruction, **options)
+            if found.truncated:
+                _warn_of_cut(runtime.engine.embedder.size)
         return found.vectors
 
 

@@ -23,6 +23,7 @@ RENAMED = {
     "repeat_last_n": "last_n_tokens_size",
     "request_timeout": "timeout",
     "stop_sequences": "stop",
+    "think": "reasoning",
     "thinking": "reasoning",
 }
 # What to suggest for another library's name.

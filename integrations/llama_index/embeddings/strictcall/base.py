@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 from llama_index.core.base.embeddings.base import BaseEmbedding, Embedding
 from pydantic import Field, PositiveInt
 
-from strictcall.compat import Arguments, Embedder, encoder_loading
+from strictcall.compat import Arguments, Embedder, Identified, encoder_loading
 
 
-class LlamaCPPEmbedding(Embedder, BaseEmbedding):
+class LlamaCPPEmbedding(Identified, Embedder, BaseEmbedding):
     """One pooled vector per text, the same as LangChain's `LlamaCppEmbeddings` gives.
 
     It also takes the arguments of `OllamaEmbedding` and `OpenAIEmbedding`.
@@ -24,7 +24,9 @@ class LlamaCPPEmbedding(Embedder, BaseEmbedding):
 
     model_path: str | None = Field(default=None, description="A GGUF file, or a model's name.")
     model_kwargs: dict[str, Any] = Field(default_factory=dict, description="Load settings.")
-    truncate: bool = Field(default=True, description="Cut an over-long text, or else refuse it.")
+    truncate: bool | None = Field(
+        default=None, description="A long text is read in windows. True cuts it; False refuses it."
+    )
     query_instruction: str = Field(default="", description="Goes before each query.")
     text_instruction: str = Field(default="", description="Goes before each document.")
     normalize: bool = Field(default=False, description="Scale each vector to length 1.")

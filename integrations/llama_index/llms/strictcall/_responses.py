@@ -17,6 +17,7 @@ from llama_index.core.base.llms.types import (
 from pydantic import BaseModel
 
 from llama_index.llms.strictcall._programs import python_arguments, would_stick
+from llama_index.llms.strictcall._retrieved import remember_quotes
 from strictcall.compat import (
     ArgumentsDelta,
     CallEnd,
@@ -39,6 +40,7 @@ Outputs = Mapping[str, type[BaseModel]]
 
 
 def whole_response(reply: Reply, model_name: str, outputs: Outputs) -> ChatResponse:
+    remember_quotes(reply)
     usage, notes = usage_dict(reply.usage), notes_of(reply)
     raw = {
         "model": model_name,

@@ -18,6 +18,7 @@ from llama_index.llms.strictcall._download import download
 from llama_index.llms.strictcall._messages import is_plain, to_openai
 from strictcall.compat import (
     Arguments,
+    Identified,
     PromptInput,
     Writing,
     describe_fields,
@@ -28,7 +29,7 @@ from strictcall.compat import (
 )
 
 
-class Configured(Writing, FunctionCallingLLM):
+class Configured(Identified, Writing, FunctionCallingLLM):
     model_url: str | None = Field(default=None, description="Where to download the GGUF from.")
     model_path: str | None = Field(default=None, description="A GGUF file, or a model's name.")
     temperature: float = 0.1

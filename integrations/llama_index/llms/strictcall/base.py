@@ -23,6 +23,7 @@ from llama_index.core.tools import BaseTool
 
 from llama_index.llms.strictcall._messages import output_class, output_classes, to_tool
 from llama_index.llms.strictcall._responses import Stream, to_completion, whole_response
+from llama_index.llms.strictcall._retrieved import retrieved_nodes
 from llama_index.llms.strictcall._settings import Configured
 from llama_index.llms.strictcall._structured import StructuredPrediction
 from strictcall import InvalidResultError
@@ -168,7 +169,7 @@ class LlamaCPP(Configured, StructuredPrediction):
             fields["tools"] = converted_together(to_tool, fields["tools"])
         is_bare = isinstance(asked, _PredictedMessages | _PredictedPrompt)
         delivery: Delivery = "value" if is_bare else "reply"
-        return self._client.turn(prompt, self._defaults(), fields, delivery)
+        return self._client.turn(prompt, self._defaults(), fields, delivery, retrieved_nodes())
 
     async def _async_turn(
         self, asked: str | Sequence[ChatMessage], given: Arguments, formatted: bool = False

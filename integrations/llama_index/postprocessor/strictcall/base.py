@@ -19,7 +19,9 @@ class LlamaCPPRerank(Wrapper, BaseNodePostprocessor):
     model_path: str | None = Field(default=None, description="A GGUF file, or a model's name.")
     model_kwargs: dict[str, Any] = Field(default_factory=dict, description="Load settings.")
     top_n: PositiveInt | None = Field(default=3, description="How many to keep. None keeps all.")
-    truncate: bool = Field(default=True, description="Cut an over-long text, or else refuse it.")
+    truncate: bool | None = Field(
+        default=None, description="A long text is read in windows. True cuts it; False refuses it."
+    )
     keep_retrieval_score: bool = Field(
         default=False, description="Put the earlier score in metadata['retrieval_score']."
     )
@@ -42,7 +44,8 @@ class LlamaCPPRerank(Wrapper, BaseNodePostprocessor):
 
     def rerank(self, query: str, documents: Sequence[str]) -> list[float]:
         """A score for each text, in order, as from `strictcall.Model.rerank`."""
-        return self._client.load().rerank(query, documents, truncate=self.truncate)
+        with self._client.using() as model:
+            return model.rerank(query, documents, truncate=self.truncate)
 
     def _loading(self, source: Any) -> Arguments:
         return encoder_loading(source, self.model_kwargs, "A reranker")
