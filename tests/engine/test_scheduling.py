@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from strictcall import ModelClosedError
 from strictcall.engine import cache, prefix_tree
 from strictcall.engine.prefix_tree import PrefixTree
 from tests.support.fake_context import FakeContext, hashed_logits
@@ -45,24 +46,28 @@ def related_prompts(rng, count):
     return prompts[1:]
 
 
-@given(st.lists(st.tuples(st.integers(0, 5), st.none() | st.lists(st.integers(-1, 1), max_size=7))))
+SEQUENCES = st.none() | st.lists(st.integers(-1, 1), max_size=7)
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), SEQUENCES, st.sampled_from(["", "", "a"]))))
 @settings(quick, max_examples=150)
 def test_the_tree_agrees_with_a_scan_of_all_sequences(changes):
     tree, held = PrefixTree(), {}
-    for key, tokens in changes:
+    for key, tokens, scope in changes:
         wanted = tokens or [0, 0, 1]
-        shares = {it: prefix_tree.common_prefix(own, wanted) for it, own in held.items()}
-        found = list(tree.sharing(wanted))
+        seen = {it: own for it, (own, owner) in held.items() if owner == scope}
+        shares = {it: prefix_tree.common_prefix(own, wanted) for it, own in seen.items()}
+        found = list(tree.sharing(wanted, scope))
         assert sorted(found) == sorted(it for it in shares.items() if it[1])
         assert [length for _, length in found] == sorted(dict(found).values(), reverse=True)
-        assert tree.longest(wanted) == max(shares.values(), default=0)
+        assert tree.longest(wanted, scope) == max(shares.values(), default=0)
         if tokens is None:
             tree.discard(key)
             held.pop(key, None)
         else:
-            tree.add(key, tokens)
-            held[key] = tokens
-        prefixes = {tuple(own[: end + 1]) for own in held.values() for end in range(len(own))}
+            tree.add(key, tokens, scope)
+            held[key] = tokens, scope
+        prefixes = {(it, *own[: end + 1]) for own, it in held.values() for end in range(len(own))}
         assert tree.size == len(prefixes)
 
 
@@ -200,11 +205,76 @@ def test_the_queue_counts_running_and_waiting_requests():
     assert seen == [(2, 3), (2, 1), (1, 0)]
 
 
-def test_a_request_can_refuse_the_cache():
-    with running(FakeContext()) as worker:
-        again = [Request([5] * 50, 1, persistent=it) for it in (True, False, True)]
-        cached = [run_together(worker, [it])[0].last.progress.cached_tokens for it in again]
-    assert cached == [0, 0, 49]
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("together", [False, True])
+def test_what_a_scope_finds_cached_does_not_depend_on_another_scopes_prompts(kind, together):
+    prompts = [[7] * 40 + it for it in related_prompts(random.Random(0), 10)]
+
+    def progress(others):
+        pairs = [
+            [Request(other, 2, scope="theirs"), Request(prompt, 2, scope="ours")]
+            for other, prompt in zip(others, prompts, strict=True)
+        ]
+        with running(FakeContext(kind)) as worker:
+            for pair in pairs:
+                for requests in [pair] if together else [pair[:1], pair[1:]]:
+                    run_together(worker, requests)
+        return [(ours.last.progress.cached_tokens, ours.text) for _, ours in pairs]
+
+    beside_the_same = progress(prompts)
+    assert beside_the_same == progress([[token + 1 for token in it] for it in prompts])
+    assert (beside_the_same[0][0], beside_the_same[-1][0] >= 32) == (0, True)
+
+
+def test_a_request_does_not_wait_for_the_prefix_of_another_scope():
+    context = FakeContext()
+    with running(context) as worker:
+        run_together(worker, [Request([7] * 50, 1, scope=it) for it in "ab"])
+    assert [len(spans) for spans in context.passes] == [2]
+
+
+def test_an_uncached_request_shares_with_its_own_jobs_and_gives_way_first():
+    def cached(scope, **fields):
+        (request,) = run_together(worker, [Request([5] * 50, 1, scope=scope, **fields)])
+        return request.last.progress.cached_tokens
+
+    with running(FakeContext(sequences=2)) as worker:
+        assert cached("") == 0
+        for scope in "abc":
+            assert [cached(scope, persistent=False) for _ in range(2)] == [0, 49]
+        assert cached("") == 49
+
+
+@pytest.mark.parametrize("longs", [[[1] * 4000], [[1] * 4000] * 2, [[1] * 3000, [2] * 3000]])
+def test_a_short_request_does_not_wait_for_prompts_that_fill_the_context(longs):
+    context, short, ended = FakeContext(size=4010), Request([9] * 40, 3), []
+    context.before_pass = lambda _: ended.append(short.ended.is_set())
+    with running(context) as worker:
+        requests = run_together(worker, [*(Request(it, 2) for it in longs), short])
+    assert ended.index(True) == 3
+    assert all(it.text == greedy(it.job.prompt, it.job.max_tokens) for it in requests)
+
+
+def test_short_requests_do_not_starve_a_long_one():
+    context, long, ended = FakeContext(), Request([1] * 1280, 1), []
+    context.before_pass = lambda _: ended.append(long.ended.is_set())
+    with running(context) as worker:
+        run_together(worker, [long, *(Request([it] * 100, 1) for it in range(2, 60))])
+    assert ended.index(True) <= 20
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_worker_that_dies_leaves_no_caller_waiting():
+    def die(_):
+        raise SystemExit
+
+    context = FakeContext(sequences=1)
+    context.before_pass = die
+    with running(context) as worker:
+        requests = run_together(worker, [Request([it], 1) for it in range(3)])
+        assert {type(it.steps[-1]) for it in requests} == {ModelClosedError}
+        with pytest.raises(ModelClosedError):
+            worker.submit(Request([1], 1).job)
 
 
 def test_checkpoints_of_finished_requests_do_not_evict_the_shared_prefix(monkeypatch):

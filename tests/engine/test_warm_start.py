@@ -128,6 +128,23 @@ def test_the_folder_is_bounded_and_keeps_what_was_used_last(tmp_path):
         ask_a_fake(tmp_path, [4] * 2000, most=5000)
 
 
+def test_what_killed_writers_leave_counts_towards_the_limit(tmp_path):
+    for number in range(12):
+        ask_a_fake(tmp_path, [number] * 400, most=6000)
+        assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 6000
+        # As if the process had been killed before its last step.
+        (file,) = tmp_path.glob("*.strictkv")
+        file.rename(file.with_suffix(".strictkv-part"))
+
+
+def test_a_file_serves_only_the_scope_that_wrote_it(tmp_path):
+    found = [cached(ask_a_fake(tmp_path, PREFIX, scope=it)) for it in ("a", "b", "", "a", "b", "")]
+    assert found == [0, 0, 0, 392, 392, 392]
+    with running(FakeContext(), CacheStore(tmp_path, 2**20, b"1" * 32)) as worker:
+        loaded = [run_together(worker, [Request(PREFIX, 1, scope=it)])[0] for it in "ac"]
+    assert list(map(cached, loaded)) == [392, 0]
+
+
 def test_short_prompts_images_and_uncached_requests_leave_nothing(tmp_path):
     ask_a_fake(tmp_path, PREFIX[:200])
     ask_a_fake(tmp_path, [*PREFIX[:100], -(2**62), *PREFIX])
@@ -152,5 +169,5 @@ def test_a_folder_that_cannot_be_used_is_named(tiny_path, tmp_path):
     shutil.rmtree(folder)
     folder.touch()
     with pytest.warns(RuntimeWarning, match="Nothing could be kept"):
-        store.put(PREFIX, b"state")
+        store.put(PREFIX, b"state", "")
         store.wait()

@@ -1,11 +1,13 @@
 """Which tokens each sequence of the context holds, and how a new prompt reuses them."""
 
 import itertools
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from strictcall.engine.context import Context
+from strictcall.engine.job import Job
 from strictcall.engine.prefix_tree import PrefixTree
 
 _CHECKPOINTS_PER_SLOT = 8
@@ -34,6 +36,10 @@ class CacheSlot:
     marks: list[int] = field(default_factory=list)
     # Where its prompt parts from an earlier one.
     fork: int = 0
+    # Only prompts of this scope can reuse its tokens and checkpoints.
+    scope: str = ""
+    # Whether later requests have that scope. If not, it is the first to give way.
+    persistent: bool = True
 
 
 class Match(NamedTuple):
@@ -56,16 +62,16 @@ class PrefixCache:
         self._context = context
         self._slots = [CacheSlot(sequence) for sequence in range(context.sequences)]
         self._empty = self._slots[::-1]
-        # The idle slots that hold tokens, least recently used first.
-        self._idle: dict[CacheSlot, None] = {}
+        # The idle slots that hold tokens, in the order in which they give way.
+        self._idle: OrderedDict[CacheSlot, None] = OrderedDict()
         # An idle slot by its tokens, and a busy one by those that it was acquired for.
         self._tree = PrefixTree[CacheSlot]()
         self._clock = itertools.count()
 
-    def match(self, tokens: list[int]) -> Match:
+    def match(self, tokens: list[int], scope: str) -> Match:
         best, longest, coming = Match(), 0, 0
         # The last token is always evaluated, since its logits are needed.
-        for slot, shared in self._tree.sharing(tokens[:-1]):
+        for slot, shared in self._tree.sharing(tokens[:-1], scope):
             if shared <= best.reusable:
                 break
             longest = max(longest, shared)
@@ -76,7 +82,7 @@ class PrefixCache:
                 best = found._replace(continues=shared >= len(slot.tokens))
         return best._replace(shared=longest, coming=coming)
 
-    def acquire(self, tokens: list[int], prompt_length: int, match: Match) -> CacheSlot:
+    def acquire(self, tokens: list[int], job: Job, match: Match) -> CacheSlot:
         """A slot holding as much of `tokens` as `match` found. One must be idle."""
         source = match.slot
         # Nothing is lost by taking an idle slot that the new prompt continues.
@@ -86,12 +92,13 @@ class PrefixCache:
         else:
             slot = self._vacant()
         self._fill(slot, match)
-        self._tree.add(slot, tokens)
+        self._tree.add(slot, tokens, job.scope)
         slot.marks, slot.fork = [], match.shared
+        slot.scope, slot.persistent = job.scope, job.persistent
         if self._context.needs_checkpoints:
             # Where this prompt parts from another is where the next one is likely to.
             self.mark(slot, match.shared)
-            self.mark(slot, prompt_length - CHECKPOINT_MARGIN)
+            self.mark(slot, len(job.prompt) - CHECKPOINT_MARGIN)
         return slot
 
     def mark(self, slot: CacheSlot, length: int) -> None:
@@ -111,9 +118,10 @@ class PrefixCache:
             self._fill(slot, self._usable(slot, length))
 
     def release(self, slot: CacheSlot) -> None:
-        self._tree.add(slot, slot.tokens)
+        self._tree.add(slot, slot.tokens, slot.scope)
         if slot.tokens:
             self._idle[slot] = None
+            self._idle.move_to_end(slot, last=slot.persistent)
         else:
             self._empty.append(slot)
 
@@ -132,7 +140,7 @@ class PrefixCache:
             self.release(slot)
         return had_any
 
-    def adopt(self, tokens: list[int], state: bytes) -> bool:
+    def adopt(self, tokens: list[int], state: bytes, scope: str) -> bool:
         """Gives an idle slot a sequence that was saved earlier. False if it does not load."""
         context, slot = self._context, self._vacant()
         self.clear(slot)
@@ -144,6 +152,7 @@ class PrefixCache:
             loaded = context.load(slot.sequence, state)
         if loaded:
             slot.tokens, slot.fork = list(tokens), len(tokens)
+            slot.scope, slot.persistent = scope, True
             if context.needs_checkpoints:
                 self._add_checkpoint(slot)
         else:

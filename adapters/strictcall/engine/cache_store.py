@@ -19,7 +19,8 @@ import numpy as np
 
 from strictcall.errors import InvalidRequestError, warn, warn_once
 
-# Shorter prefixes are not kept. A file's name starts with the hash of so many tokens.
+# Shorter prefixes are not kept. A file's name starts with the hash of so many tokens, and of
+# their scope.
 SHORTEST = 256
 
 _MAGIC, _VERSION = b"strictkv", 1
@@ -27,7 +28,7 @@ _MAGIC, _VERSION = b"strictkv", 1
 _HEADER = struct.Struct("<8sI32sIIQI")
 _SUFFIX, _UNFINISHED = ".strictkv", ".strictkv-part"
 # In seconds. An unfinished file that is older has lost its writer.
-_ABANDONED = 3600
+_ABANDONED = 60
 
 
 class Entry(NamedTuple):
@@ -52,10 +53,10 @@ class CacheStore:
         except OSError as error:
             raise InvalidRequestError(f"cache_dir={folder} cannot be a folder: {error}") from None
 
-    def entries(self, tokens: Sequence[int]) -> list[Entry]:
-        """The prefixes that begin with the same `SHORTEST` tokens."""
+    def entries(self, tokens: Sequence[int], scope: str) -> list[Entry]:
+        """The prefixes of this scope that begin with the same `SHORTEST` tokens."""
         self._tell_failure()
-        paths = list(self._folder.glob(f"{_digest(tokens[:SHORTEST])}-*{_SUFFIX}"))
+        paths = list(self._folder.glob(f"{_digest(tokens[:SHORTEST], scope)}-*{_SUFFIX}"))
         own = [path for path in paths if f"-{self._fingerprint.hex()[:16]}-" in path.name]
         if paths and not own:
             warn_once(
@@ -74,7 +75,7 @@ class CacheStore:
             os.utime(entry.path)
         return contents[1]
 
-    def put(self, tokens: Sequence[int], state: bytes | memoryview) -> None:
+    def put(self, tokens: Sequence[int], state: bytes | memoryview, scope: str) -> None:
         """Writes in the background, once the last write has ended."""
         self.wait()
         size = _HEADER.size + 4 * len(tokens) + len(state)
@@ -85,7 +86,7 @@ class CacheStore:
                 RuntimeWarning,
             )
         else:
-            arguments = (list(tokens), state, size)
+            arguments = (list(tokens), state, size, scope)
             self._writer = threading.Thread(None, self._write, "strictcall-cache", arguments)
             self._writer.start()
 
@@ -133,11 +134,12 @@ class CacheStore:
             raise _UnusableError("it is damaged")
         return np.frombuffer(tokens, "<i4").tolist(), state
 
-    def _write(self, tokens: list[int], state: bytes | memoryview, size: int) -> None:
+    def _write(self, tokens: list[int], state: bytes | memoryview, size: int, scope: str) -> None:
         packed = _pack(tokens)
         sums = len(tokens), zlib.crc32(packed), len(state), zlib.crc32(state)
         header = _HEADER.pack(_MAGIC, _VERSION, self._fingerprint, *sums)
-        name = f"{_digest(tokens[:SHORTEST])}-{self._fingerprint.hex()[:16]}-{_digest(tokens)}"
+        start, whole = _digest(tokens[:SHORTEST], scope), _digest(tokens, scope)
+        name = f"{start}-{self._fingerprint.hex()[:16]}-{whole}"
         unfinished = None
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -145,7 +147,8 @@ class CacheStore:
             descriptor, unfinished = tempfile.mkstemp(_UNFINISHED, dir=self._folder)
             with open(descriptor, "wb") as file:
                 file.writelines([header, packed, state])
-            os.replace(unfinished, self._folder / f"{name}{_SUFFIX}")
+            with contextlib.suppress(FileNotFoundError):  # Another process has made room.
+                os.replace(unfinished, self._folder / f"{name}{_SUFFIX}")
             # Another process may have written meanwhile.
             self._shrink(self._most_bytes)
         except OSError as error:
@@ -154,15 +157,18 @@ class CacheStore:
                 _remove(Path(unfinished))
 
     def _shrink(self, most_bytes: int) -> None:
-        """Removes the files that have gone unused longest. It touches none but ours."""
+        """Removes the files that have gone unused longest. It touches none but ours.
+
+        Unfinished files count too, since a killed process leaves its own behind.
+        """
         files = []
         for path in self._folder.glob(f"*{_SUFFIX}*"):
             with contextlib.suppress(OSError):
                 status = path.stat()
-                if path.suffix == _SUFFIX:
-                    files.append((status.st_mtime_ns, status.st_size, path))
-                elif path.suffix == _UNFINISHED and time.time() - status.st_mtime > _ABANDONED:
+                if path.suffix == _UNFINISHED and time.time() - status.st_mtime > _ABANDONED:
                     path.unlink()
+                elif path.suffix in (_SUFFIX, _UNFINISHED):
+                    files.append((status.st_mtime_ns, status.st_size, path))
         excess = sum(size for _, size, _ in files) - most_bytes
         for _, size, path in sorted(files):
             if excess > 0 and _remove(path):
@@ -173,8 +179,8 @@ def _pack(tokens: Sequence[int]) -> bytes:
     return np.array(tokens, "<i4").tobytes()
 
 
-def _digest(tokens: Sequence[int]) -> str:
-    return hashlib.sha256(_pack(tokens)).hexdigest()[:16]
+def _digest(tokens: Sequence[int], scope: str) -> str:
+    return hashlib.sha256(_pack(tokens) + scope.encode()).hexdigest()[:16]
 
 
 def _remove(path: Path) -> bool:

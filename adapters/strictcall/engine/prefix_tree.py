@@ -23,19 +23,25 @@ class _Node(Generic[_Key]):
 
 
 class PrefixTree(Generic[_Key]):
-    """Each operation takes time for one sequence's length, however many there are."""
+    """Sequences share a beginning only within one scope.
+
+    Each operation takes time for one sequence's length, however many there are.
+    """
 
     def __init__(self) -> None:
         # Tokens in all, counting once what sequences share.
         self.size = 0
-        self._root = _Node[_Key]([])
-        self._sequences: dict[_Key, list[int]] = {}
+        self._roots: dict[str, _Node[_Key]] = {}
+        self._sequences: dict[_Key, tuple[list[int], str]] = {}
 
-    def add(self, key: _Key, tokens: Sequence[int]) -> None:
+    def add(self, key: _Key, tokens: Sequence[int], scope: str) -> None:
         self.discard(key)
-        self._sequences[key] = held = list(tokens)
-        node, depth = self._root, 0
-        for node, end in list(self._path(held)):
+        if not tokens:
+            return
+        held = list(tokens)
+        self._sequences[key] = held, scope
+        node, depth = self._roots.setdefault(scope, _Node([])), 0
+        for node, end in list(self._path(held, scope)):
             if end - depth < len(node.tokens):
                 _split(node, end - depth)
             node.keys[key], depth = None, end
@@ -44,8 +50,10 @@ class PrefixTree(Generic[_Key]):
             self.size += len(held) - depth
 
     def discard(self, key: _Key) -> None:
-        held = self._sequences.pop(key, [])
-        parent, depth, path = self._root, 0, []
+        if key not in self._sequences:
+            return
+        held, scope = self._sequences.pop(key)
+        parent, depth, path = self._roots[scope], 0, []
         while depth < len(held):
             node = parent.children[held[depth]]
             del node.keys[key]
@@ -57,22 +65,24 @@ class PrefixTree(Generic[_Key]):
             parent, depth = node, depth + len(node.tokens)
         if path:
             _join(path[-1])
+        if not self._roots[scope].children:
+            del self._roots[scope]
 
-    def longest(self, tokens: list[int]) -> int:
+    def longest(self, tokens: list[int], scope: str) -> int:
         """The most leading tokens that any sequence shares with `tokens`."""
-        return max((end for _, end in self._path(tokens)), default=0)
+        return max((end for _, end in self._path(tokens, scope)), default=0)
 
-    def sharing(self, tokens: list[int]) -> Iterator[tuple[_Key, int]]:
+    def sharing(self, tokens: list[int], scope: str) -> Iterator[tuple[_Key, int]]:
         """The sequences that share a beginning with `tokens`, and its length, longest first."""
         deeper: Iterable[_Key] = ()
-        for node, end in reversed(list(self._path(tokens))):
+        for node, end in reversed(list(self._path(tokens, scope))):
             yield from ((key, end) for key in node.keys if key not in deeper)
             deeper = node.keys
 
-    def _path(self, tokens: list[int]) -> Iterator[tuple[_Node[_Key], int]]:
+    def _path(self, tokens: list[int], scope: str) -> Iterator[tuple[_Node[_Key], int]]:
         """The nodes that `tokens` enter, each with how many tokens match up to there."""
-        node, depth = self._root, 0
-        while depth < len(tokens) and (child := node.children.get(tokens[depth])):
+        node, depth = self._roots.get(scope), 0
+        while node and depth < len(tokens) and (child := node.children.get(tokens[depth])):
             node, part = child, tokens[depth : depth + len(child.tokens)]
             if part != node.tokens:
                 yield node, depth + common_prefix(part, node.tokens)

@@ -19,6 +19,8 @@ _HEADROOM = 32
 _EVEN = 32
 # Below 64 tokens, the CPU's attention skips the cells of other sequences one by one.
 _UNTILED = 60
+# A prompt of up to so many tokens need not wait behind long ones.
+_SHORT = 256
 
 
 class Pace(NamedTuple):
@@ -37,7 +39,11 @@ class Pace(NamedTuple):
 
 
 class Scheduler:
-    """First come, first served. When the cache fills, the newest request gives way."""
+    """First come, first served. When the cache fills, the newest request gives way.
+
+    So that no request holds up all others, one short request at a time may overtake those that
+    wait for room, and a long prompt shares its passes with a much shorter one.
+    """
 
     def __init__(
         self,
@@ -65,6 +71,9 @@ class Scheduler:
         self._admitted: dict[RunningJob, int] = {}
         # Set when admission has failed, until something happens that could change the answer.
         self._full = False
+        # The waiting requests that may overtake, and the last that did.
+        self._short: dict[RunningJob, None] = {}
+        self._overtaking: RunningJob | None = None
 
     @property
     def runs(self) -> list[RunningJob]:
@@ -77,12 +86,15 @@ class Scheduler:
 
     def add(self, run: RunningJob) -> None:
         self._waiting.append(run)
+        if len(run.job.prompt) + len(run.job.kept) <= _SHORT:
+            self._short[run] = None
 
     def plan(self, unread: Collection[RunningJob] = ()) -> Plan:
         """Leaves out the requests whose last pass is still `unread`."""
         for run in [run for run in self._running if run.over and run not in unread]:
             self._release(run)
         self._admit()
+        self._admit_short()
         ready = [run for run in self._running if not (run in unread or run.over)]
         budget = width = max(self._pace.chunk, 2 * len(ready))
         streams = [run for run in ready if run.generating]
@@ -97,12 +109,12 @@ class Scheduler:
             else:
                 ready, budget = streams, _UNTILED
         budget, plan = min(budget, self._batch_size), {}
-        for run in sorted(ready, key=self._pending):
+        for run, most in self._in_order(ready, budget):
             if not budget:
                 break
             slot, run.ahead = self._running[run], []
             start = len(slot.tokens)
-            end = min(len(run.tokens), start + min(budget, width), *slot.marks[:1])
+            end = min(len(run.tokens), start + min(budget, width, most), *slot.marks[:1])
             plan[run] = Span(slot.sequence, start, run.tokens[start:end], end == len(run.tokens))
             budget -= end - start
         return plan
@@ -142,14 +154,26 @@ class Scheduler:
         if run in self._running:
             self._cache.clear(self._running[run])
 
+    def _in_order(self, ready: list[RunningJob], budget: int) -> list[tuple[RunningJob, int]]:
+        """Streams first, then prompts as they arrived, each with the most that it may take."""
+        streams = sorted((run for run in ready if run.generating), key=self._pending)
+        prompts = [run for run in ready if not run.generating]
+        shares = dict.fromkeys(streams, budget)
+        if prompts:
+            oldest, shortest = prompts[0], min(prompts, key=self._pending)
+            if self._pending(oldest) > 2 * max(budget, self._pending(shortest)):
+                shares[shortest] = max(1, budget // 2)
+        return [*shares.items(), *((run, budget) for run in prompts if run not in shares)]
+
     def _pending(self, run: RunningJob) -> int:
-        """Orders a pass: streams first, then prompts as they arrived."""
-        return len(run.tokens) - len(self._running[run].tokens) if run.generating else self._cells
+        return len(run.tokens) - len(self._running[run].tokens)
 
     def _release(self, run: RunningJob) -> None:
         self._cache.release(self._running.pop(run))
         self._held.discard(run)
         del self._admitted[run]
+        if run is self._overtaking:
+            self._overtaking = None
         self._full = False
 
     def _admit(self) -> None:
@@ -157,7 +181,7 @@ class Scheduler:
         while self._waiting:
             run = self._waiting[0]
             if run.over:
-                self._waiting.popleft()
+                self._short.pop(self._waiting.popleft(), None)
                 self._full = False
                 continue
             if self._full or len(self._running) == self._slots:
@@ -166,26 +190,51 @@ class Scheduler:
                 self._prepare(run)
                 continue
             if written is None:
-                written = sum(len(it.tokens) - count for it, count in self._admitted.items())
-            afresh = run.cached_tokens is None and not run.job.persistent
-            match = Match() if afresh else self._cache.match(run.tokens)
+                written = self._written()
+            match = self._cache.match(run.tokens, run.job.scope)
             if self._running and self._should_wait(run, match, written):
                 return
             self._start(self._waiting.popleft(), match)
 
+    def _admit_short(self) -> None:
+        """Lends a short request the cells that the running ones have not filled yet."""
+        if not self._short or self._overtaking or len(self._running) == self._slots:
+            return
+        run = next((run for run in self._short if not run.over), None)
+        if run and not run.begun:
+            self._prepare(run)
+        if run is None or run.over:
+            return
+        filled = self._held.size + self._written() - sum(map(self._pending, self._running))
+        if filled + len(run.tokens) + self._headroom > self._cells:
+            return
+        match = self._cache.match(run.tokens, run.job.scope)
+        if not _is_coming(match):
+            self._waiting.remove(run)
+            self._start(run, match)
+            self._overtaking = run
+
+    def _written(self) -> int:
+        return sum(len(run.tokens) - count for run, count in self._admitted.items())
+
     def _should_wait(self, run: RunningJob, match: Match, written: int) -> bool:
-        if match.coming >= match.reusable + _WORTH_WAITING:
+        if _is_coming(match):
             return True
-        new = len(run.tokens) - self._held.longest(run.tokens)
+        new = len(run.tokens) - self._held.longest(run.tokens, run.job.scope)
         headroom = self._headroom * (len(self._running) + 1)
         self._full = self._held.size + written + new + headroom > self._cells
         return self._full
 
     def _start(self, run: RunningJob, match: Match) -> None:
-        self._running[run] = slot = self._cache.acquire(run.tokens, len(run.job.prompt), match)
+        self._running[run] = slot = self._cache.acquire(run.tokens, run.job, match)
+        self._short.pop(run, None)
         for length in run.saves:
             self._cache.mark(slot, length)
-        self._held.add(run, run.tokens)
+        self._held.add(run, run.tokens, run.job.scope)
         self._admitted[run] = len(run.tokens)
         if run.cached_tokens is None:
             run.cached_tokens = len(slot.tokens)
+
+
+def _is_coming(match: Match) -> bool:
+    return match.coming >= match.reusable + _WORTH_WAITING

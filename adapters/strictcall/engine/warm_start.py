@@ -28,15 +28,16 @@ class WarmStart:
         text = list(itertools.takewhile(lambda token: token >= 0, run.job.prompt[:-1]))
         if len(text) < SHORTEST:
             return
-        match = self._cache.match(run.tokens)
+        scope = run.job.scope
+        match = self._cache.match(run.tokens, scope)
         held = max(match.reusable, match.coming if self._cuts else 0)
         if len(text) - held < SHORTEST and (self._cuts or match.shared - held < SHORTEST):
             return
-        shares = [(common_prefix(it.tokens, text), it) for it in self._store.entries(text)]
+        shares = [(common_prefix(it.tokens, text), it) for it in self._store.entries(text, scope)]
         usable = [it for it in shares if self._cuts or it[0] == len(it[1].tokens)]
         stored = 0
         for length, entry in sorted(usable, key=lambda it: (-it[0], len(it[1].tokens))):
-            if length < held + SHORTEST // 4 or self._load(entry):
+            if length < held + SHORTEST // 4 or self._load(entry, scope):
                 stored = length
                 break
         ends = [min(len(text), len(run.job.prompt) - CHECKPOINT_MARGIN)]
@@ -51,7 +52,7 @@ class WarmStart:
         """Called after each pass, which ends where a prompt is to be saved."""
         if span.end in run.saves:
             run.saves.remove(span.end)
-            self._store.put(run.tokens[: span.end], self._context.dump(span.sequence))
+            self._store.put(run.tokens[: span.end], self._context.dump(span.sequence), run.job.scope)
 
     def close(self) -> None:
         try:
@@ -60,11 +61,12 @@ class WarmStart:
             # Warnings are errors in this program, and no request is left to raise it in.
             warnings.showwarning(warning, type(warning), __file__, 0)
 
-    def _load(self, entry: Entry) -> bool:
+    def _load(self, entry: Entry, scope: str) -> bool:
         state = self._store.state(entry)
         if state is None:
             return False
-        if len(entry.tokens) <= self._context.size and self._cache.adopt(entry.tokens, state):
+        fits = len(entry.tokens) <= self._context.size
+        if fits and self._cache.adopt(entry.tokens, state, scope):
             return True
         warn_once(
             f"The cache file {entry.path} is passed over: the context has no room for its "

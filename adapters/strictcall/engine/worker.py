@@ -82,6 +82,12 @@ class Worker:
         self._thread.join()
 
     def _work(self) -> None:
+        try:
+            self._loop()
+        finally:
+            self._close()
+
+    def _loop(self) -> None:
         busy = False
         while self._take_jobs(wait=not busy):
             try:
@@ -90,8 +96,17 @@ class Worker:
                 # Nothing says whose fault it is or what the cache now holds.
                 self._unread, self._next, busy = None, {}, True
                 self._fail(self._scheduler.runs, functools.partial(_named, error))
-        closed = functools.partial(ModelClosedError, "The model was closed during the call.")
-        self._fail(self._scheduler.runs, closed)
+
+    def _close(self) -> None:
+        """However the loop has ended, no caller is left waiting."""
+        with self._lock:
+            self._stopped = True
+        while not self._inbox.empty():
+            self._take_jobs(wait=False)
+        for run in self._scheduler.runs:
+            if not run.over:
+                run.fail(ModelClosedError("The model was closed during the call."))
+        self._deliver()
         self._helpers.shutdown()
         if self._warm:
             self._warm.close()
