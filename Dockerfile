@@ -34,4 +34,5 @@ USER 10001
 VOLUME /models
 EXPOSE 8000
 ENTRYPOINT ["strictcall"]
+# It needs -e STRICTCALL_API_KEY, or a command with --no-api-key.
 CMD ["serve", "granite", "--host", "0.0.0.0"]

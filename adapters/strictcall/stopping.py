@@ -1,4 +1,4 @@
-"""Lets the long work of preparing a request end early, and give way to other requests."""
+"""Lets the long work for a request end early, and give way to other requests."""
 
 import contextlib
 import math
@@ -41,17 +41,23 @@ def limited(stop: threading.Event | None = None, timeout: float | None = None) -
         _limits.reset(token)
 
 
-def checkpoint() -> None:
-    """For each round of a loop whose length the request decides."""
-    limits = _limits.get()
-    if limits is None or (now := time.monotonic()) < limits.next_pause:
-        return
+def check() -> None:
+    """Raises if the work is to end."""
+    limits = _limits.get() or _Limits()
     if any(stop.is_set() for stop in limits.stops):
         raise GenerationError("The request was cancelled while it was being prepared.")
-    if now >= limits.deadline:
+    if time.monotonic() >= limits.deadline:
         raise RequestTimeoutError(
             f"The request was still being prepared after timeout={limits.timeout} s."
         )
+
+
+def checkpoint() -> None:
+    """For each round of a loop whose length the request decides."""
+    limits = _limits.get()
+    if limits is None or time.monotonic() < limits.next_pause:
+        return
+    check()
     # Otherwise the worker and the event loop wait 5 ms for the GIL after each native call.
     time.sleep(0)
     limits.next_pause = time.monotonic() + _SLICE

@@ -8,7 +8,7 @@ import httpx
 import openai
 import pytest
 
-from strictcall import Choice, Generator, InvalidRequestError, JsonSchema
+from strictcall import Choice, ConflictError, Generator, InvalidRequestError, JsonSchema
 from tests.support.examples import ROOT, check_recipe, run_page
 from tests.support.http import wait_until
 from tests.support.shop import user
@@ -16,6 +16,12 @@ from tests.support.shop import user
 pytestmark = pytest.mark.usefixtures("cluster")
 ONE_PER_NODE = {"resources": {"model": 1}}
 SMALL = {"n_ctx": 512}
+SEATS = "Book 640 seats. How many seats?"
+FEW_SEATS = {
+    "type": "object",
+    "properties": {"seats": {"type": "integer", "maximum": 200}},
+    "required": ["seats"],
+}
 
 
 def test_a_job_outlives_bad_rows_and_a_killed_worker(starter_path, tmp_path):
@@ -68,6 +74,22 @@ def test_a_generator_travels_to_a_task(tiny):
 
     task = ray.remote(lambda generate: generate("Pick"))
     assert ray.get(task.remote(Generator(tiny, Choice(["only"])))) == "only"
+
+
+def test_a_conflict_comes_back_from_a_task_and_in_a_row(starter_path, starter):
+    import ray
+
+    from strictcall.ray import extract
+
+    task = ray.remote(lambda generate: generate(SEATS, temperature=0, on_conflict="raise"))
+    with pytest.raises(ConflictError) as raised:
+        ray.get(task.remote(Generator(starter, JsonSchema(FEW_SEATS))))
+    assert [(it.path, it.wanted) for it in raised.value.conflicts] == [("/seats", 640)]
+    rows = ray.data.from_items([{"text": SEATS}])
+    options = {"model_kwargs": SMALL, "temperature": 0, "on_conflict": "raise"}
+    (row,) = extract(rows, starter_path, JsonSchema(FEW_SEATS), **options).take_all()
+    assert (row["result"], row["error"].partition(":")[0]) == (None, "ConflictError")
+    assert json.loads(row["conflicts"]) == [it.as_dict() for it in raised.value.conflicts]
 
 
 def test_what_no_worker_can_load_fails_the_job(tiny_path, tmp_path, monkeypatch):
@@ -154,6 +176,12 @@ def test_replicas_serve_the_app_and_keep_their_conversations(url):
     with pytest.raises(openai.BadRequestError, match="messages must be"):
         ask([])
     assert httpx.get(f"{url}/models").status_code == 401
+    for header in ({"host": "other.example"}, {"origin": "https://other.example"}):
+        assert httpx.get(f"{url}/health", headers=header).status_code == 403
+    refusing = {"grammar_json_functions": FEW_SEATS, "on_conflict": "raise"}
+    with pytest.raises(openai.UnprocessableEntityError) as raised:
+        ask(user(SEATS), temperature=0, extra_body=refusing)
+    assert [it["wanted"] for it in raised.value.body["conflicts"]] == [640]
 
     def running():
         return httpx.get(f"{url}/health", headers=session).json()["requests"]

@@ -145,7 +145,7 @@ def test_preparing_holds_up_nobody_and_stops_when_its_client_leaves(api, tiny, m
 
     monkeypatch.setattr(tiny._runtime, "prepare", endless)
     body = json.dumps(api.body("Hi"))
-    head = f"POST /v1{api.path} HTTP/1.1\r\nhost: x\r\ncontent-length: {len(body)}\r\n\r\n"
+    head = f"POST /v1{api.path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n"
     with serving(tiny) as url:
         with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as connection:
             connection.sendall((head + body).encode())

@@ -179,7 +179,7 @@ def test_a_full_queue_refuses_until_a_client_leaves(tiny, monkeypatch, stream):
     # The engine never answers, so only the client's leaving can end the request.
     monkeypatch.setattr(tiny._runtime.engine, "submit", jobs.append)
     body = json.dumps({**HELLO, "stream": stream})
-    head = f"POST /v1{CHAT} HTTP/1.1\r\nhost: x\r\ncontent-length: {len(body)}\r\n\r\n"
+    head = f"POST /v1{CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n"
     with serving(tiny, max_requests=1) as url:
         with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as connection:
             connection.sendall((head + body).encode())

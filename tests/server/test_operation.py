@@ -1,10 +1,8 @@
 """What an operator needs: logs, metrics, CORS, the key, tokens, and several models."""
 
-import contextlib
 import json
 import logging
 import signal
-import subprocess
 import sys
 import warnings
 
@@ -17,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import strictcall
 from strictcall.server import create_app
 from tests.server.replies import SMALL, STOCK
-from tests.support.http import serving, wait_until
+from tests.support.http import serve_command, serving, wait_until
 from tests.support.shop import user
 
 CHAT = "/chat/completions"
@@ -149,16 +147,6 @@ def test_a_request_chooses_among_the_models_and_can_open_no_other(tiny, starter,
         create_app([tiny, tiny])
 
 
-@contextlib.contextmanager
-def serve_command(*arguments):
-    command = [sys.executable, "-m", "strictcall", "serve", *arguments, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, process.stdout.readline().split()[-1]
-        finally:
-            process.kill()
-
-
 def test_one_process_answers_a_whole_rag_app():
     question = "When does the Lisbon shop open?"
     passages = [
@@ -196,6 +184,19 @@ def test_one_process_answers_a_whole_rag_app():
         for path, fields in ((CHAT, HELLO), ("/rerank", body)):
             assert http.post(path, json=fields | {"model": "vectors"}).status_code == 400
         assert "GET /v1/models 200" in process.stdout.readline()
+
+
+def test_rerank_scores_can_run_from_0_to_1():
+    documents = ["A woman has a hot drink.", "A woman is drinking green tea.", "The train is late."]
+    body = {"query": "A woman is drinking tea.", "documents": documents}
+    with strictcall.Model("reranker") as model, serving(model) as url:
+        raw, scaled = (
+            httpx.post(f"{url}/rerank", json=body | {"normalize": flag}).json()["results"]
+            for flag in (False, True)
+        )
+    assert [it["index"] for it in scaled] == [it["index"] for it in raw] == [1, 0, 2]
+    expected = [1 / (1 + np.exp(-it["relevance_score"])) for it in raw]
+    assert [it["relevance_score"] for it in scaled] == pytest.approx(expected)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")

@@ -2,6 +2,8 @@
 
 import contextlib
 import socket
+import subprocess
+import sys
 import threading
 import time
 
@@ -24,6 +26,16 @@ def serving(model, **options):
         finally:
             server.should_exit = server.force_exit = True
             thread.join()
+
+
+@contextlib.contextmanager
+def serve_command(*arguments):
+    command = [sys.executable, "-m", "strictcall", "serve", *arguments, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.kill()
 
 
 def wait_until(condition, seconds=30):

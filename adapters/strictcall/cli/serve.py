@@ -6,7 +6,6 @@ import ipaddress
 import os
 import re
 import socket
-import sys
 from pathlib import Path
 from typing import Any, get_args
 
@@ -20,10 +19,10 @@ from strictcall.options.request import OnConflict
 
 Settings = dict[str, Any]
 
-_KEY_VARIABLE = "STRICTCALL_API_KEY"
+_KEY_VARIABLE, _KEYS_VARIABLE = "STRICTCALL_API_KEY", "STRICTCALL_API_KEYS"
 _MODEL_OPTIONS = ("embedding", "backend", "mmproj_path", "cache_dir", "on_conflict")
 _APP_OPTIONS = (
-    *("api_key", "max_requests", "max_body_bytes", "max_store_bytes"),
+    *("no_api_key", "max_requests", "max_body_bytes", "max_store_bytes"),
     *("cors_origins", "max_tools"),
 )
 # These are about the machine, so they hold for every model.
@@ -41,7 +40,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the server").add_argument
     add("--host", default="127.0.0.1", help="default: %(default)s, this machine only")
     add("--port", type=int, default=8000, help="default: %(default)s; 0 picks a free one")
-    add("--api-key", default=os.environ.get(_KEY_VARIABLE), help=f"default: ${_KEY_VARIABLE}")
+    add(
+        "--api-key",
+        action="append",
+        dest="api_keys",
+        metavar="KEY",
+        help=f"it may be repeated (default: ${_KEY_VARIABLE}, and the words of ${_KEYS_VARIABLE})",
+    )
+    add("--no-api-key", action="store_true", help="listen beyond this machine, and let anyone in")
+    add(
+        "--allowed-host",
+        action="append",
+        dest="allowed_hosts",
+        metavar="NAME",
+        help="answer to this name in Host too, such as a proxy's; it may be repeated, or be *",
+    )
     add(
         "--cors-origin",
         action="append",
@@ -81,28 +94,45 @@ def run(arguments: argparse.Namespace) -> None:
 
     sources = _sources(arguments)
     settings = _settings(arguments, list(sources))
+    host = _address_of(arguments.host)
+    options = _given(arguments, _APP_OPTIONS) | _access(arguments, host)
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(_listen(arguments.host, arguments.port))
+        listener = stack.enter_context(_listen(host, arguments.port))
         if not arguments.quiet:
             stack.enter_context(requests_on_stdout())
-        loaded = stack.enter_context(contextlib.ExitStack())
         models = {
-            name: loaded.enter_context(Model(source, **settings[name]))
+            name: stack.enter_context(Model(source, **settings[name]))
             for name, source in sources.items()
         }
-        options = _given(arguments, _APP_OPTIONS)
         if ranker := arguments.tool_ranker:
             shared = _for_all(load_options(arguments))
-            options["tool_ranker"] = models.get(ranker) or loaded.enter_context(
+            options["tool_ranker"] = models.get(ranker) or stack.enter_context(
                 Model(ranker, **shared)
             )
         app = create_app(models, **options)
-        host, port = listener.getsockname()[:2]
-        if not arguments.api_key and not ipaddress.ip_address(host).is_loopback:
-            print(f"Warning: anyone who can reach {host} can use this server.", file=sys.stderr)
+        port = listener.getsockname()[1]
         address = f"[{host}]" if ":" in host else host
         banner = f"Serving {', '.join(models)} at http://{address}:{port}/v1"
-        serve_until_signal(app, loaded.close, listener, banner)
+        serve_until_signal(app, listener, banner)
+
+
+def _access(arguments: argparse.Namespace, address: str) -> Settings:
+    """The keys and the allowed hosts of a server that listens on `address`."""
+    keys = arguments.api_keys or os.environ.get(_KEYS_VARIABLE, "").split()
+    if not arguments.api_keys and _KEY_VARIABLE in os.environ:
+        keys.append(os.environ[_KEY_VARIABLE])
+    is_local = ipaddress.ip_address(address).is_loopback
+    if not (is_local or keys or arguments.no_api_key):
+        raise InvalidRequestError(
+            f"Other machines can reach {address}, and there is no API key. Set ${_KEY_VARIABLE} "
+            "or pass --api-key, or pass --no-api-key to let in anyone who can reach it."
+        )
+    hosts = arguments.allowed_hosts or []
+    if keys and not (is_local or hosts):
+        hosts = ["*"]
+    elif is_local and ":" not in arguments.host:
+        hosts = [*hosts, arguments.host]
+    return {"api_key": keys or None, "allowed_hosts": hosts}
 
 
 def _sources(arguments: argparse.Namespace) -> dict[str, str]:
@@ -143,6 +173,13 @@ def _for_all(settings: Settings) -> Settings:
 
 def _given(arguments: argparse.Namespace, keys: tuple[str, ...]) -> Settings:
     return {key: value for key in keys if (value := getattr(arguments, key)) is not None}
+
+
+def _address_of(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address(host)) if ":" in host else socket.gethostbyname(host)
+    except (OSError, ValueError) as error:
+        raise InvalidRequestError(f"Cannot listen on {host}: {error}") from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

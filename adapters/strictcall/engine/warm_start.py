@@ -52,7 +52,9 @@ class WarmStart:
         """Called after each pass, which ends where a prompt is to be saved."""
         if span.end in run.saves:
             run.saves.remove(span.end)
-            self._store.put(run.tokens[: span.end], self._context.dump(span.sequence), run.job.scope)
+            self._store.put(
+                run.tokens[: span.end], self._context.dump(span.sequence), run.job.scope
+            )
 
     def close(self) -> None:
         try:

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow  # type: ignore[import-untyped]
@@ -11,8 +11,9 @@ import pydantic_core
 import ray
 from ray import cloudpickle
 
-from strictcall.errors import InvalidRequestError
+from strictcall.errors import ConflictError, InvalidRequestError
 from strictcall.generator import Generator, PromptInput
+from strictcall.messages import Conflict
 from strictcall.outputs.types import as_output
 from strictcall.ray.worker import load_on_worker
 from strictcall.wire.openai_chat.request import parse_request
@@ -21,8 +22,14 @@ if TYPE_CHECKING:
     from ray.data import Dataset
 
 Row = dict[str, Any]
-# A result or an error.
-_Outcome = tuple[str | None, str | None]
+
+
+class _Outcome(NamedTuple):
+    """The columns that a row gains."""
+
+    result: str | None
+    error: str | None
+    conflicts: str | None
 
 
 def extract(
@@ -39,6 +46,7 @@ def extract(
 ) -> "Dataset":
     """Adds the columns `result` (JSON text) and `error`; in each row one of them is null.
 
+    A third, `conflicts`, lists as JSON text the values that the schema refused, if there are any.
     `prompt` names a column, or makes a prompt from a row. `options` are a `Generator` call's.
     """
     # What would fail every row fails here, before the job starts.
@@ -90,10 +98,10 @@ class _Extractor:
         columns, prompt, generate = table.column_names, self._job.prompt, self._generate
         if isinstance(prompt, str) and prompt not in columns:
             raise InvalidRequestError(f"prompt={prompt!r} is not among the columns {columns}.")
-        if taken := {"result", "error"}.intersection(columns):
+        if taken := set(_Outcome._fields).intersection(columns):
             raise InvalidRequestError(f"The dataset already has a column {min(taken)!r}.")
         outcomes = asyncio.run(self._rows(generate, table.to_pylist()))
-        for index, name in enumerate(("result", "error")):
+        for index, name in enumerate(_Outcome._fields):
             column = pyarrow.array([outcome[index] for outcome in outcomes], pyarrow.string())
             table = table.append_column(name, column)
         return table
@@ -105,7 +113,16 @@ class _Extractor:
         source = self._job.prompt
         try:
             prompt = row[source] if isinstance(source, str) else source(row)
-            value = await generate.acall(prompt, **self._job.options)
-            return pydantic_core.to_json(value).decode(), None
+            result = await generate.aresult(prompt, **self._job.options)
+            return _Outcome(_json(result.value), None, _listed(result.conflicts))
         except Exception as error:  # Users' prompt functions and validators can raise anything.
-            return None, f"{type(error).__name__}: {error}"
+            conflicts = error.conflicts if isinstance(error, ConflictError) else ()
+            return _Outcome(None, f"{type(error).__name__}: {error}", _listed(conflicts))
+
+
+def _listed(conflicts: Sequence[Conflict]) -> str | None:
+    return _json([conflict.as_dict() for conflict in conflicts]) if conflicts else None
+
+
+def _json(value: Any) -> str:
+    return pydantic_core.to_json(value).decode()

@@ -12,9 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Message, Scope
 
+from strictcall.errors import InvalidRequestError
 from strictcall.ray.worker import load_on_worker
 from strictcall.server.app import MAX_REQUESTS, create_app
-from strictcall.server.body import MAX_BODY_BYTES, read_body
+from strictcall.server.body import MAX_BODY_BYTES, parse_body, read_body
 from strictcall.server.errors import error_response
 from strictcall.server.service import THREAD_KEY
 from strictcall.server.store import MAX_STORE_BYTES, THREAD_LENGTH, thread_of
@@ -33,11 +34,13 @@ def serve_app(
     model_kwargs: Mapping[str, Any] | None = None,
     ray_actor_options: Mapping[str, Any] | None = None,
     name: str | None = None,
-    api_key: str | None = None,
+    api_key: str | Sequence[str] | None = None,
+    no_api_key: bool = False,
     max_requests: int = MAX_REQUESTS,
     max_body_bytes: int = MAX_BODY_BYTES,
     max_store_bytes: int = MAX_STORE_BYTES,
     cors_origins: Sequence[str] = (),
+    allowed_hosts: Sequence[str] = (),
 ) -> Any:
     """An application for `ray.serve.run`. `model_path` must exist on every node."""
     # Imported here, so that Ray Data's workers do not spend seconds loading it.
@@ -61,10 +64,12 @@ def serve_app(
     app_options = {
         "name": name,
         "api_key": api_key,
+        "no_api_key": no_api_key,
         "max_requests": max_requests,
         "max_body_bytes": max_body_bytes,
         "max_store_bytes": max_store_bytes,
         "cors_origins": cors_origins,
+        "allowed_hosts": allowed_hosts,
     }
     return ingress.bind(replica.bind(model_path, model_kwargs or {}, app_options), max_body_bytes)
 
@@ -103,8 +108,8 @@ class _Ingress:
         except Failure as failure:
             return error_response(request, failure)
         session = await on_thread(lambda: _session(request, body))
-        keys = ("type", "method", "path", "root_path", "query_string", "headers")
-        scope = {key: request.scope[key] for key in keys} | {THREAD_KEY: session}
+        keys = ("type", "method", "path", "root_path", "query_string", "headers", "server")
+        scope = {key: request.scope.get(key) for key in keys} | {THREAD_KEY: session}
         messages = self._replicas.options(stream=True, session_id=session).respond.remote(
             scope, body
         )
@@ -124,11 +129,10 @@ async def _bodies(messages: Any) -> AsyncGenerator[bytes]:
 
 def _session(request: Request, body: bytes) -> str:
     """A response's id holds its session, since only the replica that wrote it has it stored."""
-    fields: Any = None
-    with contextlib.suppress(ValueError, RecursionError):
-        fields = json.loads(body)
+    fields: dict[str, Any] = {}
     # A malformed body goes anywhere, and that replica says what is wrong with it.
-    fields = fields if isinstance(fields, dict) else {}
+    with contextlib.suppress(InvalidRequestError, Failure):
+        fields = parse_body(body)
     named = fields.get("previous_response_id") or request.scope["path"].rpartition("/")[2]
     if isinstance(named, str) and named.startswith("resp_") and thread_of(named).isalnum():
         return thread_of(named)
@@ -143,5 +147,5 @@ def _opening(fields: dict[str, Any]) -> bytes:
         turns = [{"role": "user", "content": turns}]
     with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
         first = [turn.get("role") for turn in turns].index("user")
-        return json.dumps(turns[: first + 1], sort_keys=True).encode()
+        return json.dumps(turns[: first + 1], sort_keys=True, default=str).encode()
     return b""

@@ -1,32 +1,39 @@
-"""Waits for an endpoint's work, and makes the response."""
+"""Waits for an endpoint's work, and sends the response."""
 
-import asyncio
 import contextlib
-import contextvars
-import json
-from collections.abc import AsyncGenerator
+import functools
+from collections.abc import Iterator, Sequence
 
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Send
 
 from strictcall.messages import Event, Reply
-from strictcall.server.errors import JsonResponse, failure_of
-from strictcall.server.records import Record
+from strictcall.server.deadline import Deadline
+from strictcall.server.errors import error_event, error_response, failure_of
+from strictcall.server.event_stream import EventStream, encode_events
+from strictcall.server.json_response import JsonResponse
+from strictcall.server.records import record_of
 from strictcall.server.work import Queued, Stream, Whole, Work
 from strictcall.turn import choices
 from strictcall.turn.batch import areplies
-from strictcall.turn.waiting import on_thread
-from strictcall.wire.errors import Failure
+from strictcall.turn.turn import Turn
 from strictcall.wire.fields import Json
 
 _MAX_WARNINGS = 32
 
 
 class Answer:
-    def __init__(self, record: Record) -> None:
-        self._record = record
+    def __init__(self, request: Request, send: Send, deadline: Deadline) -> None:
+        self._request = request
+        self._send = send
+        self._deadline = deadline
+        self._record = record_of(request.scope)
         self._heard: set[str] = set()
         self._untold: list[str] = []
+        self._events = EventStream(send)
+        self._stream: Stream | None = None
+        self._response: Response | None = None
 
     def hear_warning(self, message: str) -> None:
         if message not in self._heard and len(self._heard) < _MAX_WARNINGS:
@@ -34,27 +41,44 @@ class Answer:
             self._untold.append(message)
             self._record.warnings += 1
 
-    async def response(self, work: Work) -> Response:
+    def keep_alive(self) -> None:
+        """For a stream. Until the first ping, a refusal still gets its status."""
+        self._deadline.start(self._events.keep_alive(self._ping))
+
+    async def complete(self, work: Work, at_once: int) -> None:
+        """Runs up to `at_once` turns together. A stream's events are sent as they come."""
+        run = self._deadline.run
         match work:
             case Stream():
-                events = self._events(work)
-                # Waiting for the first lets an early failure still have its status.
-                return _EventStream(await anext(events), events)
+                await self._write_events(work, at_once)
             case Whole(turns, write):
-                replies = await areplies(turns)
+                replies: list[Reply] = []
+                for _, group in _groups(turns, at_once):
+                    replies += await areplies(group)
                 for reply in replies:
                     self._record.note_reply(reply)
-                return await on_thread(lambda: self._json(write(*replies)))
-            case Queued(executor, run):
-                running = executor.submit(contextvars.copy_context().run, lambda: self._json(run()))
-                return await asyncio.wrap_future(running)
+                self._response = await run(lambda: self._json(write(*replies)))
+            case Queued(executor, score):
+                self._response = await run(lambda: self._json(score()), executor)
             case _:
-                return await on_thread(lambda: self._json(work))
+                self._response = await run(lambda: self._json(work))
 
-    def failure(self, error: Exception) -> Failure:
+    async def fail(self, error: Exception) -> None:
         failure = failure_of(error)
         self._record.note_failure(failure)
-        return failure
+        if not self._events.begun:
+            self._response = error_response(self._request, failure)
+        elif self._stream:
+            await self._events.write(encode_events(self._stream.fail(failure), self._stream.named))
+        else:
+            await self._events.write(encode_events([error_event(self._request, failure)], True))
+
+    async def finish(self) -> None:
+        if self._response:
+            await self._response(self._request.scope, self._request.receive, self._send)
+        else:
+            done = self._stream and not self._stream.named
+            await self._events.write("data: [DONE]\n\n" if done else "", last=True)
 
     def _json(self, body: Json) -> Response:
         return JsonResponse(self._with_warnings(body))
@@ -63,46 +87,29 @@ class Answer:
         untold, self._untold = self._untold, []
         return body | {"warnings": untold} if untold else body
 
-    async def _events(self, work: Stream) -> AsyncGenerator[str]:
-        def write(event: Event, index: int) -> list[Json]:
+    def _ping(self) -> str:
+        return self._encode(self._stream, self._stream.ping()) if self._stream else ""
+
+    def _encode(self, work: Stream, chunks: list[Json]) -> str:
+        return encode_events([self._with_warnings(chunk) for chunk in chunks], work.named)
+
+    async def _write_events(self, work: Stream, at_once: int) -> None:
+        def write(first: int, event: Event, index: int) -> list[str]:
             self._record.note_token()
             if isinstance(event, Reply):
                 self._record.note_reply(event)
-            return work.write(event, index)
+            chunks = work.write(event, first + index)
+            return [self._encode(work, chunks)] if chunks else []
 
-        begun = False
-        try:
-            async with contextlib.aclosing(choices.aevents(work.turns, write)) as chunks:
-                async for chunk in chunks:
-                    begun = True
-                    yield _event(self._with_warnings(chunk), work.named)
-        except Exception as error:
-            if not begun:
-                raise
-            for chunk in work.fail(self.failure(error)):
-                yield _event(chunk, work.named)
-        if not work.named:
-            yield "data: [DONE]\n\n"
+        self._stream = work
+        await self._events.write(self._ping())
+        for first, group in _groups(work.turns, at_once):
+            texts = choices.aevents(group, functools.partial(write, first))
+            async with contextlib.aclosing(texts):
+                async for text in texts:
+                    await self._events.write(text)
 
 
-class _EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-    def __init__(self, first: str, rest: AsyncGenerator[str]) -> None:
-        self._rest = rest
-        super().__init__(self._events(first), headers={"cache-control": "no-cache"})
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with contextlib.aclosing(self._rest):
-            with contextlib.suppress(OSError):  # The client has left.
-                await self.stream_response(send)
-
-    async def _events(self, first: str) -> AsyncGenerator[str]:
-        yield first
-        async for event in self._rest:
-            yield event
-
-
-def _event(chunk: Json, named: bool) -> str:
-    name = f"event: {chunk['type']}\n" if named else ""
-    return f"{name}data: {json.dumps(chunk, separators=(',', ':'))}\n\n"
+def _groups(turns: Sequence[Turn], size: int) -> Iterator[tuple[int, Sequence[Turn]]]:
+    """Each with the index of its first turn."""
+    return ((first, turns[first : first + size]) for first in range(0, len(turns), size))

@@ -1,6 +1,5 @@
 """The ASGI app and its routes."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,9 +16,11 @@ from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.retrieval.rankers import ranker_of
 from strictcall.server import generating, scoring, tokens
+from strictcall.server.access import Access, BrowserGuard
 from strictcall.server.body import MAX_BODY_BYTES, MAX_BODY_BYTES_WITH_IMAGES
-from strictcall.server.catalog import Catalog, Models
-from strictcall.server.errors import JsonResponse, error_response, failure_of
+from strictcall.server.catalog import Catalog, Models, Task
+from strictcall.server.errors import error_response, failure_of
+from strictcall.server.json_response import JsonResponse
 from strictcall.server.metrics import Metrics
 from strictcall.server.records import Recording, record_of
 from strictcall.server.service import Service
@@ -30,33 +31,35 @@ from strictcall.wire.fields import without_nulls
 
 MAX_REQUESTS = 256
 
-_ENDPOINTS: dict[str, Endpoint] = {
-    "/v1/chat/completions": generating.chat_completions,
-    "/v1/completions": generating.completions,
-    "/v1/responses": generating.responses,
-    "/v1/responses/input_tokens": generating.count_response_tokens,
-    "/v1/messages": generating.messages,
-    "/v1/messages/count_tokens": generating.count_message_tokens,
-    "/v1/embeddings": scoring.embeddings,
-    "/v1/rerank": scoring.rerank,
-    "/rerank": scoring.rerank,
-    "/tokenize": tokens.tokenize,
-    "/v1/tokenize": tokens.tokenize,
-    "/detokenize": tokens.detokenize,
-    "/v1/detokenize": tokens.detokenize,
+# Each with the task by which a model is chosen, if the request names none.
+_ENDPOINTS: dict[str, tuple[Task | None, Endpoint]] = {
+    "/v1/chat/completions": ("chat", generating.chat_completions),
+    "/v1/completions": ("chat", generating.completions),
+    "/v1/responses": ("chat", generating.responses),
+    "/v1/responses/input_tokens": ("chat", generating.count_response_tokens),
+    "/v1/messages": ("chat", generating.messages),
+    "/v1/messages/count_tokens": ("chat", generating.count_message_tokens),
+    "/v1/embeddings": ("embed", scoring.embeddings),
+    "/v1/rerank": ("rerank", scoring.rerank),
+    "/rerank": ("rerank", scoring.rerank),
+    "/tokenize": (None, tokens.tokenize),
+    "/v1/tokenize": (None, tokens.tokenize),
+    "/detokenize": (None, tokens.detokenize),
+    "/v1/detokenize": (None, tokens.detokenize),
 }
-_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+")
 
 
 def create_app(
     model: Models,
     *,
     name: str | None = None,
-    api_key: str | None = None,
+    api_key: str | Sequence[str] | None = None,
+    no_api_key: bool = False,
     max_requests: int = MAX_REQUESTS,
     max_body_bytes: int | None = None,
     max_store_bytes: int = MAX_STORE_BYTES,
     cors_origins: Sequence[str] = (),
+    allowed_hosts: Sequence[str] = (),
     max_tools: int | None = None,
     tool_ranker: Any = None,
 ) -> Starlette:
@@ -66,16 +69,18 @@ def create_app(
         model: A `Model`, a list of them, or a dict of them by name. They stay yours to close.
         name: The name of the first model, in place of its own.
         api_key: What every route but health requires, as a bearer token or in `x-api-key`.
+            Of several, each has its own cached prefixes and stored responses.
+        no_api_key: Whether to answer beyond loopback although there is no key.
         max_requests: The most requests that may be running and waiting together.
         max_body_bytes: The largest body: 8 MiB, or 32 MiB if a model reads images.
         max_store_bytes: The memory for responses that `previous_response_id` can name.
         cors_origins: The origins of the web pages that may call the server, or "*".
+        allowed_hosts: The names beside its own that `Host` may hold, such as a proxy's, or "*".
         max_tools: The default of a request's `max_tools`.
         tool_ranker: The embedder or reranker that chooses those tools, in place of BM25.
     """
     catalog = Catalog(model, name)
-    if api_key is not None and not api_key.strip():
-        raise InvalidRequestError("The API key is empty.")
+    access = Access(api_key, no_api_key, cors_origins, allowed_hosts)
     if max_body_bytes is None:
         sees = any("images" in served.tasks for served in catalog)
         max_body_bytes = MAX_BODY_BYTES_WITH_IMAGES if sees else MAX_BODY_BYTES
@@ -86,15 +91,18 @@ def create_app(
     given = without_nulls({"max_tools": max_tools, "tool_ranker": tool_ranker})
     defaults = parse_options(Options, given).given()
     ranker_of(tool_ranker)  # Refuses what cannot rank, before any request meets it.
-    store = ResponseStore(max_store_bytes)
-    service = Service(catalog, store, defaults, api_key, max_requests, max_body_bytes)
-    metrics = Metrics(catalog, lambda: service.requests)
-    working = [service.work_route(path, endpoint) for path, endpoint in _ENDPOINTS.items()]
-    return Starlette(
+    store = ResponseStore(max_store_bytes, max_body_bytes)
+    service = Service(catalog, store, defaults, access, max_requests, max_body_bytes)
+    metrics = Metrics(catalog, lambda: len(service.in_progress))
+    working = [service.work_route(path, *served) for path, served in _ENDPOINTS.items()]
+    guards = [Middleware(BrowserGuard, access), *_cors(access.origins)]
+    app = Starlette(
         routes=[*working, *_plain_routes(service, metrics)],
-        middleware=[Middleware(Recording, metrics.count), *_cors(cors_origins)],
+        middleware=[Middleware(Recording, metrics.count), *guards],
         exception_handlers=dict.fromkeys((HTTPException, Failure, StrictCallError), _handle),
     )
+    app.state.service = service
+    return app
 
 
 def _plain_routes(service: Service, metrics: Metrics) -> list[Route]:
@@ -109,12 +117,12 @@ def _plain_routes(service: Service, metrics: Metrics) -> list[Route]:
         return JsonResponse(catalog.choose(request.path_params["name"]).card())
 
     async def stored(request: Request) -> Response:
-        response_id = request.path_params["id"]
+        key, response_id = service.access.authorize(request), request.path_params["id"]
         if request.query_params.get("stream", "false") != "false":
             raise InvalidRequestError("stream is not supported for a stored response.")
         if request.method != "DELETE":
-            return Response(service.store.response(response_id), media_type="application/json")
-        service.store.forget(response_id)
+            return Response(service.store.response(key, response_id), media_type="application/json")
+        service.store.forget(key, response_id)
         return JsonResponse({"id": response_id, "object": "response", "deleted": True})
 
     async def figures(request: Request) -> Response:
@@ -123,7 +131,7 @@ def _plain_routes(service: Service, metrics: Metrics) -> list[Route]:
     async def health(request: Request) -> Response:
         for served in catalog:
             served.runtime.check_open()
-        return JsonResponse({"status": "ok", "requests": service.requests})
+        return JsonResponse({"status": "ok", "requests": len(service.in_progress)})
 
     return [
         service.plain_route("/v1/models", models),
@@ -135,15 +143,7 @@ def _plain_routes(service: Service, metrics: Metrics) -> list[Route]:
     ]
 
 
-def _cors(origins: Sequence[str]) -> list[Middleware]:
-    given = [origins] if isinstance(origins, str) else origins
-    # A browser sends neither capitals nor the slash that its address bar shows.
-    allowed = [origin.strip().lower().removesuffix("/") for origin in given]
-    for origin in allowed:
-        if not _ORIGIN.fullmatch(origin):
-            raise InvalidRequestError(
-                f"{origin!r} is not an origin. Write one such as http://localhost:3000, or *."
-            )
+def _cors(allowed: Sequence[str]) -> list[Middleware]:
     if not allowed:
         return []
     exposed = ["request-id", "retry-after", "x-request-id", "x-should-retry"]

@@ -1,18 +1,23 @@
 """Reads the body of a request, within limits."""
 
 import asyncio
-import json
 import re
-from typing import Any, NoReturn
+from typing import Any
 
 from starlette.requests import Request
 
+from strictcall import exact_json
 from strictcall.errors import InvalidRequestError
+from strictcall.stopping import checkpoint
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import without_nulls
+from strictcall.wire.json_text import read_json
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_BODY_BYTES_WITH_IMAGES = 32 * 2**20
+# Parsing holds the GIL, and takes far more time and memory for a value than for its few bytes.
+MAX_VALUES = 2**20
+_SLICE_BYTES = 2**18
 _UPLOAD_SECONDS = 60
 _SWITCH = re.compile(r"[\w-]{0,64}")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -37,11 +42,13 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 def parse_body(body: bytes) -> dict[str, Any]:
     """The fields that are not null."""
+    check_values(body)
     try:
-        fields = json.loads(body.decode("utf-8-sig"), parse_constant=_refuse_constant)
+        fields = read_json(body.decode("utf-8-sig"))
         if _SURROGATE.search(body) and isinstance(fields, dict):
             # What reads a history decides about the halves of surrogate pairs in it.
-            json.dumps(fields | {"messages": None, "input": None}, ensure_ascii=False).encode()
+            others = fields | {"messages": None, "input": None}
+            exact_json.dumps(others, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise InvalidRequestError(f"The body is not valid JSON in UTF-8: {error}") from None
     if not isinstance(fields, dict):
@@ -50,6 +57,23 @@ def parse_body(body: bytes) -> dict[str, Any]:
         raise InvalidRequestError("tool_ranker is the server's to set, with --tool-ranker.")
     _check_template_switches(fields.get("chat_template_kwargs") or {})
     return without_nulls(fields)
+
+
+def check_values(text: bytes) -> None:
+    """Counts the commas and opening brackets outside JSON's strings."""
+    if len(text) <= MAX_VALUES:
+        return
+    count, in_string, escaped = 0, 0, b""
+    for start in range(0, len(text), _SLICE_BYTES):
+        checkpoint()
+        part = (escaped + text[start : start + _SLICE_BYTES]).replace(b"\\\\", b"")
+        escaped = b"\\" if part.endswith(b"\\") else b""
+        runs = part.replace(b'\\"', b"").split(b'"')
+        count += sum(map(b"".join(runs[in_string::2]).count, (b",", b"[", b"{")))
+        in_string = (in_string + len(runs) - 1) % 2
+        if count > MAX_VALUES:
+            message = f"The request is over the limit of {MAX_VALUES:,} JSON values."
+            raise Failure(413, "request_too_large", message)
 
 
 def _check_template_switches(switches: Any) -> None:
@@ -65,7 +89,3 @@ def _check_template_switches(switches: Any) -> None:
                 f"chat_template_kwargs[{name!r:.80}] is refused: over HTTP each must be a boolean, "
                 "a number or one word, and none can name a template."
             )
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a number")

@@ -24,8 +24,13 @@ class Served:
     name: str
     runtime: Runtime
     since: int = field(default_factory=lambda: int(time.time()))
-    # A model embeds or ranks one batch at a time. Waiting for that must not use up other threads.
-    scorer: Executor = field(default_factory=lambda: ThreadPoolExecutor(1, "strictcall-scoring"))
+    # Requests that embed or rank take turns at the model. Their wait must not use up other threads.
+    scorer: Executor = field(default_factory=lambda: ThreadPoolExecutor(64, "strictcall-scoring"))
+
+    @property
+    def choices_at_once(self) -> int:
+        """Of one request, so that sequences are left for the others."""
+        return max(4, self.runtime.engine.sequences // 2)
 
     @cached_property
     def tasks(self) -> list[Task]:

@@ -1,31 +1,30 @@
 """Answers an error in the shape that the client expects."""
 
-import json
 import logging
-from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
 
+from strictcall.server.json_response import JsonResponse
 from strictcall.wire.anthropic import errors as anthropic
 from strictcall.wire.errors import Failure, as_failure
+from strictcall.wire.fields import Json
 from strictcall.wire.openai_chat import errors as openai
 
 _logger = logging.getLogger(__name__)
 
 
-class JsonResponse(Response):
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        # Escaped to ASCII, since an error may quote a lone surrogate from the request.
-        return json.dumps(content, separators=(",", ":")).encode()
-
-
 def error_response(request: Request, failure: Failure) -> JsonResponse:
     write = anthropic.error_body if speaks_anthropic(request) else openai.error_body
     return JsonResponse(write(failure), failure.status, failure.headers)
+
+
+def error_event(request: Request, failure: Failure) -> Json:
+    """Ends a stream that had only been pinged. Each API's clients raise for it."""
+    if speaks_anthropic(request):
+        return anthropic.error_body(failure)
+    flat = {"type": "error", "code": failure.code, "message": failure.message, "param": None}
+    return flat | {"sequence_number": 0} | openai.error_body(failure)
 
 
 def speaks_anthropic(request: Request) -> bool:

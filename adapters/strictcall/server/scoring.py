@@ -13,20 +13,14 @@ from strictcall.wire.fields import Json, as_list, string_at, take_count, take_fl
 
 MAX_TEXTS = 2048
 
-_EMBEDDING_FIELDS = (
-    "encoding_format",
-    "dimensions",
-    "normalize",
-    "instruction",
-    "truncate",
-    "user",
-)
-_RERANK_FIELDS = ("query", "documents", "top_n", "return_documents", "truncate", "user")
+_SHARED_FIELDS = ("normalize", "truncate", "timeout", "user")
+_EMBEDDING_FIELDS = ("input", "encoding_format", "dimensions", "instruction", *_SHARED_FIELDS)
+_RERANK_FIELDS = ("query", "documents", "top_n", "return_documents", *_SHARED_FIELDS)
 
 
 def embeddings(call: Call) -> Queued:
-    (served, name), fields = call.take_model("embed"), call.fields
-    refuse_unknown(fields, ["input", *_EMBEDDING_FIELDS])
+    served, fields = call.served, call.fields
+    refuse_unknown(fields, _EMBEDDING_FIELDS)
     texts = call.take_texts("input", MAX_TEXTS)
     encoding = fields.get("encoding_format", "float")
     if encoding not in ("float", "base64"):
@@ -49,13 +43,13 @@ def embeddings(call: Call) -> Queued:
             {"object": "embedding", "index": index, "embedding": vector}
             for index, vector in enumerate(vectors)
         ]
-        return {"data": data, **_common(call, name, result.tokens, result.truncated)}
+        return {"data": data, **_common(call, result.tokens, result.truncated)}
 
     return Queued(served.scorer, run)
 
 
 def rerank(call: Call) -> Queued:
-    (served, name), fields = call.take_model("rerank"), call.fields
+    served, fields = call.served, call.fields
     refuse_unknown(fields, _RERANK_FIELDS)
     query = fields.get("query")
     if not isinstance(query, str):
@@ -69,14 +63,17 @@ def rerank(call: Call) -> Queued:
     top_n = take_count(fields, "top_n", MAX_TEXTS, 2**31)
     truncate = _take_truncate(fields)
     returns_documents = take_flag(fields, "return_documents")
+    normalize = take_flag(fields, "normalize")
 
     def run() -> Json:
         result = served.runtime.rerank(query, texts, truncate=truncate)
         best = sorted(range(len(texts)), key=result.scores.__getitem__, reverse=True)[:top_n]
-        results: list[Json] = [{"index": at, "relevance_score": result.scores[at]} for at in best]
-        for entry in results if returns_documents else ():
-            entry["document"] = {"text": texts[entry["index"]]}
-        return {"results": results, **_common(call, name, result.tokens, result.truncated)}
+        scores = list(map(_sigmoid, result.scores)) if normalize else result.scores
+        results: list[Json] = [{"index": at, "relevance_score": scores[at]} for at in best]
+        if returns_documents:
+            for entry in results:
+                entry["document"] = {"text": texts[entry["index"]]}
+        return {"results": results, **_common(call, result.tokens, result.truncated)}
 
     return Queued(served.scorer, run)
 
@@ -92,13 +89,17 @@ def _text(document: Any) -> str:
     return text
 
 
+def _sigmoid(logit: float) -> float:
+    return float(np.exp(-np.logaddexp(0, -logit)))
+
+
 def _packed(vector: list[float]) -> str:
     return base64.b64encode(np.array(vector, dtype="<f4").data).decode()
 
 
-def _common(call: Call, name: str, tokens: int, truncated: bool) -> Json:
+def _common(call: Call, tokens: int, truncated: bool) -> Json:
     call.record.prompt_tokens = tokens
     if truncated:
         warn("A text was too long for the model, which read only its start.")
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-    return {"object": "list", "model": name, "usage": usage}
+    return {"object": "list", "model": call.model_name, "usage": usage}

@@ -1,12 +1,7 @@
-"""Who may ask, how much may wait, and what happens when a client leaves."""
+"""How many requests may wait, and the steps of each under its deadline."""
 
-import asyncio
-import contextlib
-import hashlib
-import hmac
-import threading
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
@@ -14,17 +9,20 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from strictcall import stopping
-from strictcall.errors import warning_listener
+from strictcall.errors import ModelClosedError, warning_listener
+from strictcall.options.parsing import parse_options
+from strictcall.options.request import Options
+from strictcall.server.access import Access
 from strictcall.server.answering import Answer
 from strictcall.server.body import parse_body, read_body
-from strictcall.server.catalog import Catalog
-from strictcall.server.errors import error_response
+from strictcall.server.catalog import Catalog, Task
+from strictcall.server.deadline import Deadline
+from strictcall.server.generating import STREAMING
 from strictcall.server.records import record_of
 from strictcall.server.store import ResponseStore
-from strictcall.server.work import Call, Endpoint, Work
-from strictcall.turn.waiting import stoppable
+from strictcall.server.work import Call, Endpoint
 from strictcall.wire.errors import Failure
+from strictcall.wire.fields import Json
 
 # Where a router in front of the app puts a request's `Call.thread`.
 THREAD_KEY = "strictcall.thread"
@@ -35,13 +33,14 @@ class Service:
     catalog: Catalog
     store: ResponseStore
     defaults: Mapping[str, Any]
-    api_key: str | None
+    access: Access
     max_requests: int
     max_body_bytes: int
-    requests: int = 0
+    # A request counts until its last byte is sent, and its last thread has ended.
+    in_progress: set[Deadline] = field(default_factory=set)
 
-    def work_route(self, path: str, endpoint: Endpoint) -> Route:
-        return Route(path, _Working(self, path, endpoint), methods=["POST"])
+    def work_route(self, path: str, task: Task | None, endpoint: Endpoint) -> Route:
+        return Route(path, _Working(self, path, task, endpoint), methods=["POST"])
 
     def plain_route(
         self,
@@ -54,21 +53,14 @@ class Service:
         async def respond(request: Request) -> Response:
             record_of(request.scope).route = path.replace(":path", "")
             if guarded:
-                self.authorize(request)
+                self.access.authorize(request)
             return await answer(request)
 
         return Route(path, respond, methods=list(methods))
 
-    def authorize(self, request: Request) -> None:
-        if self.api_key is None:
-            return
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        keys = (bearer if scheme.lower() == "bearer" else "", request.headers.get("x-api-key", ""))
-        right = _digest(self.api_key.strip().encode())
-        given = (_digest(key.strip().encode("latin-1")) for key in keys)
-        if not any(hmac.compare_digest(digest, right) for digest in given):
-            challenge = {"www-authenticate": "Bearer"}
-            raise Failure(401, "invalid_api_key", "The API key is missing or wrong.", challenge)
+    def end_requests(self) -> None:
+        for deadline in self.in_progress:
+            deadline.end(ModelClosedError("The server is shutting down."))
 
 
 @dataclass
@@ -77,50 +69,58 @@ class _Working:
 
     service: Service
     path: str
+    task: Task | None
     endpoint: Endpoint
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service, request = self.service, Request(scope, receive)
-        record_of(scope).route = self.path
-        service.authorize(request)
-        if service.requests >= service.max_requests:
+        service, request, record = self.service, Request(scope, receive), record_of(scope)
+        record.route = self.path
+        key = service.access.authorize(request)
+        if len(service.in_progress) >= service.max_requests:
             message = f"The queue is full, with {service.max_requests} requests. Try again soon."
             raise Failure(429, "queue_full", message, {"retry-after": "1"})
-        service.requests += 1
+        deadline = Deadline(record.began)
+        answer = Answer(request, send, deadline)
+        service.in_progress.add(deadline)
+        listener = warning_listener.set(answer.hear_warning)
         try:
-            with contextlib.suppress(ClientDisconnect):
-                body = await read_body(request, service.max_body_bytes)
-                async with asyncio.TaskGroup() as group:
-                    answer = group.create_task(self._answer(request, body, send))
-                    watch = group.create_task(_until_disconnect(receive))
-                    answer.add_done_callback(lambda _: watch.cancel())
-                    watch.add_done_callback(lambda _: answer.cancel())
+            try:
+                async with deadline.enforced():
+                    await self._work(request, key, answer, deadline)
+            except ClientDisconnect:
+                return
+            except Exception as error:
+                await answer.fail(error)
+            await answer.finish()
         finally:
-            service.requests -= 1
+            warning_listener.reset(listener)
+            try:
+                await deadline.wait_for_threads()
+            finally:
+                service.in_progress.remove(deadline)
 
-    async def _answer(self, request: Request, body: bytes, send: Send) -> None:
-        answer = Answer(record_of(request.scope))
-        warning_listener.set(answer.hear_warning)
-        try:
-            work = await stoppable(lambda stop: self._plan(request, body, stop))
-            response = await answer.response(work)
-        except Exception as error:
-            response = error_response(request, answer.failure(error))
-        await response(request.scope, request.receive, send)
+    async def _work(self, request: Request, key: str, answer: Answer, deadline: Deadline) -> None:
+        body = await read_body(request, self.service.max_body_bytes)
+        deadline.start(_watch_for_disconnect(request.receive, deadline))
+        call = await deadline.run(lambda: self._call(request, key, parse_body(body)))
+        options = parse_options(Options, {"timeout": call.fields.get("timeout")})
+        if timeout := options.timeout or call.served.runtime.timeout:
+            deadline.end_after(timeout)
+        if call.fields.get("stream") is True and self.endpoint in STREAMING:
+            answer.keep_alive()
+        work = await deadline.run(lambda: self.endpoint(call))
+        await answer.complete(work, call.served.choices_at_once)
 
-    def _plan(self, request: Request, body: bytes, stop: threading.Event) -> Work:
+    def _call(self, request: Request, key: str, fields: Json) -> Call:
         service, record = self.service, record_of(request.scope)
-        fields, thread = parse_body(body), request.scope.get(THREAD_KEY, "")
-        call = Call(fields, record, service.catalog, service.store, service.defaults, thread)
-        with stopping.limited(stop):
-            return self.endpoint(call)
+        asked = fields.pop("model", "")
+        served = service.catalog.choose(asked, self.task)
+        record.model = served.name
+        name, thread = str(asked or served.name), request.scope.get(THREAD_KEY, "")
+        return Call(fields, served, name, key, record, service.store, service.defaults, thread)
 
 
-async def _until_disconnect(receive: Receive) -> None:
+async def _watch_for_disconnect(receive: Receive, deadline: Deadline) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-
-
-def _digest(key: bytes) -> bytes:
-    """Digests have one length, so comparing them does not tell the key's."""
-    return hashlib.sha256(key).digest()
+    deadline.end(ClientDisconnect())

@@ -4,7 +4,6 @@ from typing import Any
 
 from strictcall.errors import InvalidRequestError
 from strictcall.options.parsing import refuse_unknown
-from strictcall.server.generating import with_defaults
 from strictcall.server.work import Call
 from strictcall.vocabulary import Vocabulary
 from strictcall.wire.fields import Json, as_list, restate, take_flag
@@ -16,23 +15,22 @@ MAX_LENGTH = 1_000_000
 
 
 def tokenize(call: Call) -> Json:
-    runtime, fields = call.take_model(None)[0].runtime, call.fields
+    runtime, fields = call.served.runtime, call.fields
     runtime.check_open()
     with_pieces = take_flag(fields, "with_pieces")
     if "messages" in fields:
         request = parse_request(parse_messages(fields.pop("messages")), fields)
-        tokens = runtime.prompt(with_defaults(request, call))
+        tokens = runtime.prompt(call.completed(request))
     else:
         tokens = _of_text(runtime.vocabulary, fields)
-    pieces = runtime.vocabulary.pieces
-    written = [_with_piece(token, pieces) for token in tokens] if with_pieces else tokens
+    written = _with_pieces(tokens, runtime.vocabulary.pieces) if with_pieces else tokens
     return {"tokens": written, "count": len(tokens), "max_model_len": runtime.context_size}
 
 
 def detokenize(call: Call) -> Json:
-    runtime = call.take_model(None)[0].runtime
+    runtime = call.served.runtime
     runtime.check_open()
-    refuse_unknown(call.fields, ["tokens"])
+    refuse_unknown(call.fields, ["tokens", "timeout"])
     tokens, size = as_list(call.fields.get("tokens"), "tokens"), len(runtime.vocabulary.pieces)
     if len(tokens) > MAX_LENGTH:
         raise InvalidRequestError(
@@ -48,7 +46,7 @@ def detokenize(call: Call) -> Json:
 def _of_text(vocabulary: Vocabulary, fields: Json) -> list[int]:
     for ours, theirs in (("content", "prompt"), ("add_special", "add_special_tokens")):
         restate(fields, ours, fields.pop(theirs, None), theirs)
-    refuse_unknown(fields, ["content", "add_special", "parse_special"])
+    refuse_unknown(fields, ["content", "add_special", "parse_special", "timeout"])
     text = fields.get("content")
     if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise InvalidRequestError(f"content must be a string of up to {MAX_LENGTH:,} characters.")
@@ -56,6 +54,12 @@ def _of_text(vocabulary: Vocabulary, fields: Json) -> list[int]:
     tokens = vocabulary.encode([text]) if parses else vocabulary.encode_text(text)
     before, after = vocabulary.frame if take_flag(fields, "add_special") else ([], [])
     return [*before, *tokens, *after]
+
+
+def _with_pieces(tokens: list[int], pieces: list[bytes]) -> list[Json]:
+    """Equal tokens share one object."""
+    distinct = {token: _with_piece(token, pieces) for token in set(tokens)}
+    return [distinct[token] for token in tokens]
 
 
 def _with_piece(token: int, pieces: list[bytes]) -> dict[str, Any]:

@@ -3,14 +3,15 @@
 An endpoint reads, checks, renders and compiles on a thread.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
 from strictcall.errors import InvalidRequestError
-from strictcall.messages import Event
-from strictcall.server.catalog import Catalog, Served, Task
+from strictcall.messages import Event, Request
+from strictcall.server.catalog import Served
 from strictcall.server.records import Record
 from strictcall.server.store import ResponseStore
 from strictcall.turn.turn import Turn
@@ -21,20 +22,25 @@ from strictcall.wire.fields import Json
 @dataclass
 class Call:
     fields: Json
+    served: Served
+    # What the response is to call the model.
+    model_name: str
+    # The digest of the request's API key.
+    key: str
     record: Record
-    catalog: Catalog
     store: ResponseStore
     # Options for requests that leave them out.
     defaults: Mapping[str, Any]
     # Set by a router that sends a conversation to the same server each time.
     thread: str
 
-    def take_model(self, task: Task | None) -> tuple[Served, str]:
-        """The model, and what the response is to call it."""
-        asked = self.fields.pop("model", "")
-        served = self.catalog.choose(asked, task)
-        self.record.model = served.name
-        return served, str(asked or served.name)
+    def completed(self, request: Request) -> Request:
+        """In the key's scope, and with the server's defaults, which are about choosing tools."""
+        options, given = request.options, {**self.defaults, **request.options.given()}
+        if request.tools and given.get("max_tools"):
+            options = options.model_copy(update=given)
+        scope = (self.key, *request.scope) if self.key else request.scope
+        return dataclasses.replace(request, options=options, scope=scope)
 
     def take_texts(self, name: str, most: int) -> list[str]:
         given = self.fields.pop(name, None)
@@ -64,6 +70,8 @@ class Stream:
     fail: Callable[[Failure], list[Json]]
     # Whether events are named by their type. Otherwise the stream ends with [DONE].
     named: bool
+    # The events that can be sent before the reply has any, and while it is silent.
+    ping: Callable[[], list[Json]] = list
 
 
 @dataclass

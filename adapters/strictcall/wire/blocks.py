@@ -51,6 +51,11 @@ class BlockWriter(abc.ABC):
     def chunks(self, event: Event) -> list[Json]:
         return list(self._chunks(event))
 
+    def ping(self) -> list[Json]:
+        """For a stream with nothing else to send: its first events, then any that say nothing."""
+        started, self._started = self._started, True
+        return list(self._idle() if started else self._start())
+
     def completion(self, reply: Reply) -> Json:
         """The whole response: what a stream of the same reply adds up to."""
         for event in _replayed(reply):
@@ -125,6 +130,9 @@ class BlockWriter(abc.ABC):
 
     @abc.abstractmethod
     def _whole(self, reply: Reply) -> Json: ...
+
+    def _idle(self) -> Iterator[Json]:
+        yield from ()
 
     def _scored(self, scored: Logprob) -> Iterator[Json]:
         yield from ()

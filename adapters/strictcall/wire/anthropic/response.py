@@ -49,6 +49,9 @@ class MessageWriter(BlockWriter):
     def _start(self) -> Iterator[Json]:
         yield {"type": "message_start", "message": self._empty}
 
+    def _idle(self) -> Iterator[Json]:
+        yield {"type": "ping"}
+
     def _opened(self, block: Block) -> Iterator[Json]:
         if not self._is_held(block):
             yield _block_start(block)

@@ -74,6 +74,11 @@ class ResponseWriter(BlockWriter):
         for kind in ("response.created", "response.in_progress"):
             yield self._event(kind, response=self._response("in_progress"))
 
+    def _idle(self) -> Iterator[Json]:
+        # Some clients time the wait for an event, which a comment does not end.
+        if not self._blocks:
+            yield self._event("response.in_progress", response=self._response("in_progress"))
+
     def _opened(self, block: Block) -> Iterator[Json]:
         item = self._item(block, "in_progress")
         yield self._event("response.output_item.added", output_index=block.index, item=item)
