@@ -29,6 +29,10 @@ Given = abc.Mapping[str, Any]
 
 _BATCH_REQUESTS = 16
 _RESERVED = ("tools", "functions", "messages", "model", "stream", *READERS)
+_NOT_OPENAIS = (
+    *("grammar", "structured_outputs", "sources"),
+    *("on_conflict", "locale", "timezone", "cache_salt"),
+)
 
 
 @dataclass(frozen=True)
@@ -62,14 +66,18 @@ class RemoteGenerator:
     def result(self, messages: Any, options: Given, *, rated: bool = False) -> Result[Any]:
         """No server rates its values, so `rated` adds nothing."""
         create, call = self._blocking(), self._call(messages, options)
-        call.reply.add(create(**call.arguments), "message")
+        with call.raising_ours():
+            call.reply.add(create(**call.arguments), "message")
         return call.result()
 
     def stream(self, messages: Any, options: Given) -> abc.Generator[str]:
         create, call = self._blocking(), self._call(messages, options)
 
         def texts() -> abc.Generator[str]:
-            with contextlib.closing(create(**call.arguments, stream=True)) as chunks:
+            with (
+                call.raising_ours(),
+                contextlib.closing(create(**call.arguments, stream=True)) as chunks,
+            ):
                 yield from filter(None, (call.reply.add(chunk, "delta") for chunk in chunks))
             call.result()
 
@@ -102,7 +110,8 @@ class RemoteGenerator:
         if not self.is_async:
             return await asyncio.to_thread(self.result, messages, options)
         call = self._call(messages, options)
-        call.reply.add(await self._create(**call.arguments), "message")
+        with call.raising_ours():
+            call.reply.add(await self._create(**call.arguments), "message")
         return await self._judged(call)
 
     async def astream(self, messages: Any, options: Given) -> abc.AsyncGenerator[str]:
@@ -117,10 +126,11 @@ class RemoteGenerator:
                 thread.shutdown(wait=False)
             return
         call = self._call(messages, options)
-        async with await self._create(**call.arguments, stream=True) as chunks:
-            async for chunk in chunks:
-                if text := call.reply.add(chunk, "delta"):
-                    yield text
+        with call.raising_ours():
+            async with await self._create(**call.arguments, stream=True) as chunks:
+                async for chunk in chunks:
+                    if text := call.reply.add(chunk, "delta"):
+                        yield text
         await self._judged(call)
 
     async def async_as_completed(
@@ -168,7 +178,7 @@ class RemoteGenerator:
             output, messages = request.output, _showing(messages, plain, request)
             if quotes and chosen.sources is not None:
                 fields["sources"] = list(chosen.sources)
-        warns = options.get("on_conflict") != "allow"
+        warns = options.get("on_conflict") == "warn"
         return RemoteCall(
             self._arguments(messages, fields), output, " and ".join(self._fields), warns
         )
@@ -190,9 +200,7 @@ class RemoteGenerator:
     def _takes(self, name: str) -> bool:
         """The client names only OpenAI's own fields, and sends the others from `extra_body`."""
         takes_any = any(known.kind is known.VAR_KEYWORD for known in self._parameters.values())
-        return name in self._parameters or (
-            takes_any and name not in ("grammar", "structured_outputs", "sources", "on_conflict")
-        )
+        return name in self._parameters or (takes_any and name not in _NOT_OPENAIS)
 
 
 def _showing(messages: Any, plain: Request, shown: Request) -> Any:

@@ -1,7 +1,8 @@
 """Reads a server's reply, and judges it as a local one would be."""
 
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,8 @@ from strictcall.outputs.types import Output
 from strictcall.result import Result
 from strictcall.turn import cutoff
 from strictcall.turn.conflicts import policy
+from strictcall.wire.conflicts import read_conflict
+from strictcall.wire.errors import as_error
 
 # How servers spell these two ends. Any other, such as vLLM's "abort", is no whole reply.
 _FINISHED = ("stop", "eos", "eos_token", "stop_sequence", "end_turn")
@@ -45,10 +48,7 @@ class RemoteReply:
         self.finish_reason = choice.finish_reason or self.finish_reason
         self.shortened |= getattr(choice, "shortened", None) is True
         if conflicts := getattr(choice, "conflicts", None):
-            self.conflicts = tuple(
-                Conflict(it["path"], it.get("wanted"), it.get("written"), it["keyword"])
-                for it in conflicts
-            )
+            self.conflicts = tuple(map(read_conflict, conflicts))
         if scored := getattr(getattr(choice, "logprobs", None), "content", None):
             self.logprobs = (*(self.logprobs or ()), *map(_logprob, scored))
         return text
@@ -82,6 +82,18 @@ class RemoteCall:
     constraint: str
     warns: bool
     reply: RemoteReply = field(default_factory=RemoteReply)
+
+    @contextlib.contextmanager
+    def raising_ours(self) -> Iterator[None]:
+        """Around the client's work, so that a conflict raises what it would in process."""
+        try:
+            yield
+        except Exception as error:
+            ours = as_error(getattr(error, "body", None))
+            if ours is None:
+                raise
+            ours.partial = self.reply
+            raise ours from error
 
     def result(self) -> Result[Any]:
         result = self.reply.result(self._value())

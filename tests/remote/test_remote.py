@@ -150,14 +150,48 @@ def test_a_servers_conflicts_are_passed_on(scripted, script):
     with serving(scripted) as url:
         generate = Generator(RemoteModel(openai.OpenAI(base_url=url, api_key="unused")), Stay)
         with pytest.warns(strictcall.ConflictWarning, match="wanted 45 at /nights"):
-            result = generate.result("45 nights")
+            result = generate.result("45 nights", on_conflict="warn")
         with pytest.warns(strictcall.ConflictWarning):
-            list(generate.stream("45 nights"))
+            list(generate.stream("45 nights", on_conflict="warn"))
         with warnings.catch_warnings(action="error", category=strictcall.ConflictWarning):
             assert generate.result("45 nights", on_conflict="allow").conflicts == result.conflicts
     (conflict,) = result.conflicts
     assert (conflict.wanted, conflict.written) == (45, result.value.nights)
     assert result.fields == {}
+
+
+@pytest.mark.parametrize("kind", [openai.OpenAI, openai.AsyncOpenAI])
+async def test_a_conflict_is_the_error_that_it_is_in_process(scripted, script, kind):
+    script.say(('{"nights": 45}', '{"nights": 4}'))
+    with pytest.raises(strictcall.ConflictError) as local:
+        Generator(scripted, Stay)("45 nights", on_conflict="raise")
+    with serving(scripted) as url:
+        generate = Generator(RemoteModel(kind(base_url=url, api_key="unused")), Stay)
+        with pytest.raises(strictcall.ConflictError) as whole:
+            await generate.acall("45 nights", on_conflict="raise")
+        with pytest.raises(strictcall.ConflictError) as streamed:
+            [text async for text in generate.astream("45 nights", on_conflict="raise")]
+    for remote in (whole.value, streamed.value):
+        assert (str(remote), remote.conflicts) == (str(local.value), local.value.conflicts)
+    # The client has not tried again.
+    assert len(script.prompts) == 3
+
+
+def test_a_repetition_is_the_error_that_it_is_in_process(tiny, url, monkeypatch):
+    def repeating(request):
+        raise strictcall.RepetitionError("The model repeats itself.")
+
+    monkeypatch.setattr(tiny._runtime, "prepare", repeating)
+    with pytest.raises(strictcall.RepetitionError, match="repeats itself") as raised:
+        Generator(RemoteModel(openai.OpenAI(base_url=url, api_key="unused")), int)("Go")
+    assert raised.value.__cause__.status_code == 422
+
+
+def test_our_own_options_are_sent():
+    sent = []
+    options = {"locale": "de", "timezone": "UTC", "on_conflict": "raise", "cache_salt": "a"}
+    Generator(RemoteModel(answering("a", sent=sent)))("Go", **options)
+    assert sent[0].items() >= options.items()
 
 
 class Cited(BaseModel):

@@ -4,6 +4,7 @@ import pydantic
 import pytest
 from anthropic.types import ErrorResponse, Message, RawMessageStreamEvent
 
+import strictcall
 from tests.server.replies import BUSY, QUESTION, SMALL, STOCK, call, events
 from tests.support.http import serving
 from tests.support.shop import Order, user
@@ -52,7 +53,9 @@ def test_every_event_has_anthropics_type(scripted_url, script):
     assert stream[0].message.usage.input_tokens == counted
 
 
-@pytest.mark.parametrize(("display", "shown"), [("summarized", "Look it up."), ("omitted", "")])
+@pytest.mark.parametrize(
+    ("display", "shown"), [("summarized", "Look it up."), ("omitted", ""), ("updates", "")]
+)
 def test_a_reply_can_be_sent_back_as_history(ask, script, display, shown):
     script.say(BUSY, "41.")
     fields = {"tools": TOOLS, "thinking": {"type": "adaptive", "display": display}}
@@ -86,6 +89,33 @@ def test_a_stop_sequence_is_named_and_a_last_assistant_message_is_continued(ask,
     reply = ask(stop_sequences=["three", ";"], messages=begun)
     assert (reply.stop_reason, reply.stop_sequence) == ("stop_sequence", ";")
     assert (reply.content[0].text, script.prompts[0][-6:]) == ("one, two", "Count:")
+
+
+def test_thinking_between_tools_is_off_until_a_result_comes(ask, script):
+    script.say("Four.")
+    fields = {"thinking": {"type": "between_tools"}, "output_config": {"effort": "low"}}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": "4"}
+    ask(**fields)
+    ask(**fields, messages=user(QUESTION) + user([result]))
+    assert [prompt.endswith("<think></think>") for prompt in script.prompts] == [True, False]
+
+
+@pytest.mark.parametrize("fields", [{}, {"tools": TOOLS, "tool_choice": {"type": "any"}}])
+def test_max_tokens_0_fills_the_cache_and_writes_nothing(ask, script, fields):
+    script.say(call(product="a"))
+    warm = ask(max_tokens=0, **fields)
+    assert (warm.content, warm.stop_reason, warm.usage.output_tokens) == ([], "max_tokens", 0)
+    assert ask(**fields).usage.input_tokens == 1
+
+
+def test_the_end_of_the_context_is_told_from_max_tokens(tiny_path, script):
+    script.say("word " * 99)
+    with strictcall.Model(tiny_path, n_ctx=256) as model, serving(model) as url:
+        create = connect(url).messages.create
+        assert create(**ASK).stop_reason == "model_context_window_exceeded"
+        assert create(**ASK | {"max_tokens": 9}).stop_reason == "max_tokens"
+        with pytest.raises(anthropic.BadRequestError, match="prompt is too long"):
+            create(**ASK | {"messages": user("word " * 99)})
 
 
 def test_tool_choice(ask, script):
@@ -142,9 +172,6 @@ def test_the_key_and_the_list_of_models(tiny):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"tools": [{"type": "web_search_20250305", "name": "web"}]}, "'web_search_20250305'"),
-        ({"mcp_servers": [{"name": "shop"}]}, "mcp_servers is not supported"),
-        ({"context_management": {"edits": [{"type": "compact"}]}}, "context_management"),
         ({"messages": [*user("Hi"), {"role": "tool"}]}, "messages[1]: role must be"),
         (
             {"messages": user([{"type": "container_upload"}]), "system": "a"},
@@ -152,9 +179,7 @@ def test_the_key_and_the_list_of_models(tiny):
         ),
         ({"tool_choice": {"type": "tool"}}, "'tool' with a name"),
         ({"thinking": {"type": "sometimes"}}, "thinking.type must be"),
-        (THINK, "no reasoning"),
         ({"output_config": {"format": {"type": "json"}}}, "format must be"),
-        ({"speed": "fast"}, "speed must be"),
         ({"logprobs": True}, "logprobs have no place"),
         ({"n": 2}, "n must be 1"),
     ],

@@ -35,7 +35,9 @@ def test_every_event_has_openais_type_and_they_add_up(scripted_url, script, reas
     body = {"input": QUESTION, "tools": TOOLS, "reasoning": reasoning}
     whole = Response.model_validate(httpx.post(f"{scripted_url}/responses", json=body).json())
     thought, text, first, second = whole.output
-    assert (thought.summary if reasoning else thought.content)[0].text == "Look it up."
+    # The AI SDK reads only the summary, and does not ask for one.
+    assert [part.text for part in thought.summary] == ["Look it up."]
+    assert [part.text for part in thought.content] == ([] if reasoning else ["Look it up."])
     assert (text.role, whole.output_text, whole.status) == ("assistant", "Checking.", "completed")
     assert [json.loads(it.arguments)["product"] for it in (first, second)] == ["kettle", "lamp"]
 
@@ -47,6 +49,9 @@ def test_every_event_has_openais_type_and_they_add_up(scripted_url, script, reas
     assert without_ids(final) == without_ids(whole)
     assert [it.item for it in stream if it.type == "response.output_item.done"] == final.output
     deltas = [event for event in stream if event.type.endswith(".delta")]
+    raw = [event for event in deltas if event.type == "response.reasoning_text.delta"]
+    assert "".join(event.delta for event in raw) == ("" if reasoning else "Look it up.")
+    deltas = [event for event in deltas if event not in raw]
     texts = ["".join(it.delta for it in deltas if it.item_id == item.id) for item in final.output]
     assert texts == ["Look it up.", "Checking.", first.arguments, second.arguments]
 
@@ -120,6 +125,14 @@ def test_a_typed_result_with_its_logprobs_and_token_count(responses, script):
     assert counted.input_tokens == whole.usage.input_tokens
 
 
+def test_prewarming_fills_the_cache_and_writes_nothing(responses, script):
+    script.say("Four.")
+    warm = responses.create(model="", input=QUESTION, prompt_cache_options={"prewarm": True})
+    assert (warm.status, warm.output, warm.usage.output_tokens) == ("completed", [], 0)
+    usage = responses.create(model="", input=QUESTION).usage
+    assert usage.input_tokens_details.cached_tokens == usage.input_tokens - 1
+
+
 def test_tool_choice(responses, script):
     script.say(("No.", call(product="a") + call(product="b")))
     allowed = {"type": "allowed_tools", "mode": "required", "tools": TOOLS}
@@ -170,10 +183,9 @@ def test_a_conflict_is_told_or_raised(responses, script):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"tools": [{"type": "web_search"}]}, "'web_search' is not supported"),
-        ({"tools": [{"type": "mcp", "server_label": "shop"}]}, "'mcp' is not supported"),
-        ({"tools": [{"type": "custom", "name": "patch"}]}, "'custom' is not supported"),
-        ({"tools": [TOOLS[0] | {"defer_loading": True}]}, "defer_loading"),
+        ({"tools": [TOOLS[0] | {"type": "fucntion"}]}, "'fucntion' is not supported"),
+        ({"tools": TOOLS * 2}, "2 tools are named"),
+        ({"tools": [{"type": "custom", "name": "patch", "format": {}}]}, "format must be text"),
         ({"tools": TOOLS, "tool_choice": {"type": "file_search"}}, "file_search"),
         ({"input": []}, "at least one item"),
         (
@@ -182,9 +194,6 @@ def test_a_conflict_is_told_or_raised(responses, script):
         ),
         ({"input": [{"type": "item_reference", "id": "msg_1_0"}]}, "not stored"),
         ({"input": user([{"type": "input_file", "file_url": "a.txt"}])}, "fetches nothing"),
-        ({"conversation": "conv_1"}, "use previous_response_id"),
-        ({"background": True}, "background must be"),
-        ({"truncation": "auto"}, "truncation must be"),
         ({"include": ["everything"]}, "'everything'"),
         ({"text": {"format": {"type": "json_schema"}}}, "text.format must be"),
         ({"reasoning": {"efort": "low"}}, "Did you mean 'effort'"),

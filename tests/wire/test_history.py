@@ -67,6 +67,8 @@ def test_a_part_that_holds_text_becomes_text_in_any_turn(part, text):
         {"type": "audio", "base64": "AAAA"},
         {"type": "file", "mime_type": "application/pdf", "base64": "AAAA"},
         {"type": "file", "mime_type": "text/plain", "base64": "/w=="},
+        {"type": "input_file", "file_data": "data:text/plain;charset=punycode,a-a"},
+        {"type": "input_file", "file_data": "data:text/plain;charset=unicode_escape,a"},
         {"type": "file", "mime_type": "text/plain", "url": "stock.txt"},
         {"type": "file", "file": {"file_id": "file-1"}},
         {"type": "hologram", "data": "A" * 5000},
@@ -128,6 +130,8 @@ def test_the_number_of_messages_and_of_calls_is_limited():
         parse_messages(user("") * 200_000)
     with pytest.raises(strictcall.InvalidRequestError, match=r"1,025 calls.*1,024"):
         parse_messages([{"role": "assistant", "tool_calls": asked()["tool_calls"] * 1025}])
+    with pytest.raises(strictcall.ContextOverflowError, match=r"7,000,009 characters"):
+        parse_messages(after("", arguments=f'{{"a": "{"b" * 7_000_000}"}}'))
 
 
 def test_only_the_allowed_tools_can_be_called(scripted, script):

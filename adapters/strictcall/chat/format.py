@@ -178,6 +178,12 @@ class ChatFormat:
             return self._with_bos(self._vocabulary.encode([request.prompt]))
         return self.render(request).prompt
 
+    def reasoning_options(self, request: Request) -> tuple[str, ...]:
+        """The options on reasoning that the request's template can follow."""
+        if isinstance(request.prompt, str):
+            return ()
+        return thinking.usable_options(self._bound_template(request.prompt, request).profile)
+
     def _as_call(
         self, messages: tuple[Message, ...], request: Request, scene: Scene
     ) -> RenderedRequest | None:

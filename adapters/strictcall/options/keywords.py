@@ -72,7 +72,7 @@ class RequestOptions(TypedDict, total=False):
     sources: Sequence[Any] | None
     """Texts or either framework's documents, which the prompt shows and a `Quote` is taken from."""
     user: str | None
-    """Says who asks. It does not shape the reply."""
+    """Says who asks. Only requests from the same user share cached prefixes."""
     metadata: Mapping[str, Any] | None
     """Labels for a server's records. They do not shape the reply."""
     extra_body: Mapping[str, Any] | None
@@ -126,6 +126,10 @@ class ChatOptions(RequestOptions, total=False):
     """Accepted with this value only."""
     modalities: Sequence[Literal["text"]] | None
     """Accepted with this value only."""
+    prediction: Mapping[str, Any] | None
+    """OpenAI's hint for speed, which does not shape the reply."""
+    web_search_options: Mapping[str, Any] | None
+    """OpenAI's hosted search, which is left out with a warning."""
     prompt_cache_key: str | None
     """OpenAI's bookkeeping, which does not shape the reply."""
     prompt_cache_options: Mapping[str, Any] | None
@@ -133,7 +137,7 @@ class ChatOptions(RequestOptions, total=False):
     prompt_cache_retention: str | None
     """OpenAI's bookkeeping, which does not shape the reply."""
     safety_identifier: str | None
-    """OpenAI's bookkeeping, which does not shape the reply."""
+    """OpenAI's newer name for `user`."""
     service_tier: str | None
     """OpenAI's bookkeeping, which does not shape the reply."""
     store: bool | None

@@ -53,9 +53,9 @@ def _choices(turns: list[Turn], writer: ChatWriter | TextWriter, stream: bool) -
 
 def messages(call: Call) -> Work:
     runtime, stream = call.served.runtime, take_flag(call.fields, "stream")
-    request, wishes = parse_message_request(call.fields)
+    request, options = parse_message_request(call.fields)
     turn = runtime.prepare(call.completed(request))
-    writer = MessageWriter(call.model_name, wishes, turn.prompt_tokens)
+    writer = MessageWriter(call.model_name, options, turn, runtime.context_size)
     if stream:
         return Stream(
             [turn], lambda event, _: writer.chunks(event), writer.failed, True, writer.ping
@@ -74,10 +74,10 @@ def responses(call: Call) -> Work:
     owner = _owner(call)
     earlier, items = _take_items(call, owner)
     conversation = call.store.packed([*earlier, *items])
-    request, wishes = parse_response_request(call.fields, earlier, items)
+    request, options = parse_response_request(call.fields, earlier, items)
     turn = runtime.prepare(call.completed(request))
     key = new_key(thread_of(asked.get("previous_response_id", "")) or call.thread)
-    writer = ResponseWriter(key, call.model_name, asked, wishes)
+    writer = ResponseWriter(key, call.model_name, asked, options)
 
     def kept(response: Json) -> Json:
         if stores and not call.store.keep(owner, response, conversation):

@@ -22,7 +22,7 @@ from strictcall.server.records import record_of
 from strictcall.server.store import ResponseStore
 from strictcall.server.work import Call, Endpoint
 from strictcall.wire.errors import Failure
-from strictcall.wire.fields import Json
+from strictcall.wire.fields import Json, take_name
 
 # Where a router in front of the app puts a request's `Call.thread`.
 THREAD_KEY = "strictcall.thread"
@@ -113,10 +113,10 @@ class _Working:
 
     def _call(self, request: Request, key: str, fields: Json) -> Call:
         service, record = self.service, record_of(request.scope)
-        asked = fields.pop("model", "")
+        asked = take_name(fields, "model")
         served = service.catalog.choose(asked, self.task)
         record.model = served.name
-        name, thread = str(asked or served.name), request.scope.get(THREAD_KEY, "")
+        name, thread = asked or served.name, request.scope.get(THREAD_KEY, "")
         return Call(fields, served, name, key, record, service.store, service.defaults, thread)
 
 

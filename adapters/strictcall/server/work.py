@@ -17,6 +17,7 @@ from strictcall.server.store import ResponseStore
 from strictcall.turn.turn import Turn
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import Json
+from strictcall.wire.hints import without_idle_reasoning
 
 
 @dataclass
@@ -36,6 +37,9 @@ class Call:
 
     def completed(self, request: Request) -> Request:
         """In the key's scope, and with the server's defaults, which are about choosing tools."""
+        request = without_idle_reasoning(
+            request, self.served.runtime.chat.reasoning_options(request)
+        )
         options, given = request.options, {**self.defaults, **request.options.given()}
         if request.tools and given.get("max_tools"):
             options = options.model_copy(update=given)

@@ -2,6 +2,7 @@
 
 import abc
 import base64
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, assert_never
@@ -21,6 +22,9 @@ from strictcall.wire.errors import Failure
 from strictcall.wire.fields import Json
 
 Kind = Literal["reasoning", "text", "call"]
+
+# The options of a request that only fills the cache. A prompt is evaluated for its first token.
+PREWARMING = {"max_tokens": 1, "on_length": "report", "on_conflict": "allow"}
 
 _PACKED = "strictcall1:"
 
@@ -43,13 +47,17 @@ class Block:
 class BlockWriter(abc.ABC):
     """Writes the response to one request. One block is open at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, prewarms: bool) -> None:
+        """A request that `prewarms` only fills the cache, and what the model writes is dropped."""
+        self._prewarms = prewarms
         self._blocks: list[Block] = []
         self._open: Block | None = None
         self._started = False
 
     def chunks(self, event: Event) -> list[Json]:
-        return list(self._chunks(event))
+        if not self._prewarms:
+            return list(self._chunks(event))
+        return list(self._chunks(_emptied(event))) if isinstance(event, Reply) else []
 
     def ping(self) -> list[Json]:
         """For a stream with nothing else to send: its first events, then any that say nothing."""
@@ -60,7 +68,7 @@ class BlockWriter(abc.ABC):
         """The whole response: what a stream of the same reply adds up to."""
         for event in _replayed(reply):
             self.chunks(event)
-        return self._whole(reply)
+        return self._whole(_emptied(reply) if self._prewarms else reply)
 
     def _chunks(self, event: Event) -> Iterator[Json]:
         if not self._started:
@@ -136,6 +144,11 @@ class BlockWriter(abc.ABC):
 
     def _scored(self, scored: Logprob) -> Iterator[Json]:
         yield from ()
+
+
+def _emptied(reply: Reply) -> Reply:
+    usage = dataclasses.replace(reply.usage, completion_tokens=0, reasoning_tokens=0)
+    return Reply("", "", (), "length", usage, reply.timings, "")
 
 
 def _replayed(reply: Reply) -> Iterator[Event]:

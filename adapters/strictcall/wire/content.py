@@ -5,21 +5,25 @@ A tool's result or an earlier reply stays in the history for good, so there it b
 """
 
 import base64
-import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from email.message import EmailMessage
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
+import webencodings
+
+from strictcall import exact_json
 from strictcall.errors import InvalidRequestError, warn
 from strictcall.images import Image, join_parts
 from strictcall.messages import Role
+from strictcall.stopping import checkpoint
 from strictcall.wire.fields import as_object, string_at
 
 Part = Mapping[str, Any]
 Pieces = list[str | Image]
 
+_MAX_MEDIA_TYPE = 200
 _MEDIA = {"audio", "input_audio", "video", "video_url"}
 _TEXT_FILE = re.compile(r"text/.*|application/(.*\+)?(json|xml|x-ndjson|yaml|x-yaml|toml|sql)")
 _ENCODED_BYTES = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000}")
@@ -54,6 +58,7 @@ def _read_parts(content: Any, role: Role) -> Pieces:
 
 
 def _read_part(part: Any, role: Role) -> Pieces:
+    checkpoint()
     if isinstance(part, str):
         return [part]
     kind = part.get("type") if isinstance(part, Mapping) else None
@@ -91,7 +96,7 @@ def _read_leniently(part: Any, kind: str, role: Role) -> Pieces:
 
 def _as_json(value: Any) -> str:
     try:
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return exact_json.dumps(value, ensure_ascii=False, allow_nan=True, default=str)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidRequestError(f"it cannot be written as JSON: {error}") from None
 
@@ -149,6 +154,7 @@ def _file_text(file: Part) -> str:
 
 
 def _decode(media_type: str, payload: str, *, packed: bool = True) -> str:
+    media_type = media_type[:_MAX_MEDIA_TYPE]
     if not _TEXT_FILE.fullmatch(media_type.partition(";")[0].strip().lower()):
         raise InvalidRequestError(
             f"a file of type {media_type or 'unknown'!r:.60} is not supported: "
@@ -156,9 +162,11 @@ def _decode(media_type: str, payload: str, *, packed: bool = True) -> str:
         )
     try:
         header = EmailMessage()
-        header["content-type"] = media_type[:200]
+        header["content-type"] = media_type
         data = base64.b64decode(payload) if packed else unquote_to_bytes(payload)
-        return data.decode(header.get_content_charset("utf-8")).removeprefix("\ufeff")
+        # Only the web's charsets: some of Python's other codecs take quadratic time.
+        charset = header.get_content_charset("utf-8").replace("latin-", "latin")
+        return str(webencodings.decode(data, charset, errors="strict")[0])
     except (ValueError, LookupError) as error:
         raise InvalidRequestError(f"a text file cannot be decoded: {error}") from None
 
@@ -179,6 +187,7 @@ def _inner(part: Part, *keys: str) -> Part:
 _READERS: dict[str, Callable[[Part, Role], Pieces]] = {
     **dict.fromkeys(("text", "input_text", "output_text"), lambda it, _: [string_at(it, "text")]),
     "refusal": lambda part, _: [string_at(part, "refusal")],
+    "tool_reference": lambda part, _: [f"{string_at(part, 'tool_name')} can now be called."],
     "json": lambda part, _: [_as_json(part.get("json"))],
     **dict.fromkeys(("search_result", "citable", "resource_link"), _cited),
     **dict.fromkeys(("file", "input_file", "text-plain", "document", "resource"), _file),
@@ -186,6 +195,6 @@ _READERS: dict[str, Callable[[Part, Role], Pieces]] = {
 }
 # A part of a known type has one of these. Without any, it is a tool's own record.
 _PAYLOADS = {
-    *("text", "refusal", "json", "content", "uri", "file", "source", "resource"),
+    *("text", "refusal", "json", "content", "uri", "file", "source", "resource", "tool_name"),
     *("base64", "data", "url", "image_url", "file_data", "file_url", "file_id"),
 }

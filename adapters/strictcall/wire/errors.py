@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from strictcall import errors
+from strictcall.wire.conflicts import conflict_dict, read_conflict
 from strictcall.wire.fields import Json
 
 # The first that fits applies.
@@ -12,6 +14,7 @@ _KINDS: tuple[tuple[type[Exception], int, str | None], ...] = (
     (errors.SchemaError, 400, "invalid_schema"),
     (errors.GrammarError, 400, "invalid_grammar"),
     (errors.InvalidRequestError, 400, None),
+    (errors.RepetitionError, 422, "repetition"),
     (errors.TruncatedError, 422, "max_tokens_reached"),
     (errors.InvalidResultError, 422, "invalid_result"),
     (errors.ConflictError, 422, "schema_conflict"),
@@ -45,7 +48,17 @@ def as_failure(error: Exception) -> Failure | None:
     return None
 
 
+def as_error(body: Any) -> errors.GenerationError | None:
+    """The error of ours that an error's object stands for, where only it can say as much."""
+    match body:
+        case {"code": "schema_conflict", "message": message, "conflicts": list() as conflicts}:
+            return errors.ConflictError(message, None, list(map(read_conflict, conflicts)))
+        case {"code": "repetition", "message": message}:
+            return errors.RepetitionError(message)
+    return None
+
+
 def _details(error: Exception) -> Json:
     if isinstance(error, errors.ConflictError):
-        return {"conflicts": [conflict.as_dict() for conflict in error.conflicts]}
+        return {"conflicts": list(map(conflict_dict, error.conflicts))}
     return {}

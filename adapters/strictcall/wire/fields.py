@@ -9,6 +9,8 @@ from strictcall.options.parsing import refuse_unknown
 
 Json = dict[str, Any]
 
+MAX_NAME_LENGTH = 1024
+
 
 def as_object(value: Any, what: str) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
@@ -22,6 +24,14 @@ def string_at(fields: Mapping[str, Any], key: str) -> str:
     if not isinstance(value, str | None):
         raise InvalidRequestError(f"{key} must be a string, not {type(value).__name__}.")
     return value or ""
+
+
+def take_name(fields: Json, name: str) -> str:
+    """Every event of a stream may repeat it, so it has to be short."""
+    value = str(fields.pop(name, "") or "")
+    if len(value) > MAX_NAME_LENGTH:
+        raise InvalidRequestError(f"{name} has at most {MAX_NAME_LENGTH:,} characters.")
+    return value
 
 
 def take_flag(fields: Json, name: str, default: bool = False) -> bool:
@@ -57,6 +67,13 @@ def take_neutral(fields: Json, neutral: Mapping[str, Any]) -> None:
     for name, value in neutral.items():
         if fields.pop(name, value) != value:
             raise InvalidRequestError(f"{name} must be {value!r}; no other value is supported.")
+
+
+def refuse_unsupported(fields: Json, advice: Mapping[str, str]) -> None:
+    """For fields that would change the answer. An empty value asks for nothing."""
+    for name, instead in advice.items():
+        if fields.pop(name, None):
+            raise InvalidRequestError(f"{name} is not supported: {instead}.")
 
 
 def restate(fields: Json, name: str, value: Any, origin: str) -> None:

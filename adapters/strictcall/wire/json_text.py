@@ -28,6 +28,12 @@ def write_json(value: Any) -> str:
     return exact_json.dumps(value, separators=(",", ":"), ignore_nan=True, default=str)
 
 
+def holds_decimal(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(holds_decimal, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Decimal)
+
+
 def _fraction(text: str) -> Decimal:
     """Most readers would take 1e999 for infinity, and arithmetic on 1e-999999 does not end."""
     if len(text) <= exact_json.MAX_DIGITS and not math.isinf(float(text)):

@@ -30,6 +30,12 @@ def wanted(options: Options, profile: Profile) -> bool | None:
     return bool(asked.pop()) if asked else None
 
 
+def usable_options(profile: Profile) -> tuple[str, ...]:
+    if profile.dialect.reasoning or profile.switches_thinking:
+        return ("enable_thinking", "reasoning_budget", "reasoning_effort")
+    return ("reasoning_effort",) if _effort_name(profile) else ()
+
+
 def template_variables(options: Options, profile: Profile, thinking: bool | None) -> dict[str, Any]:
     names, variables = profile.template.names, dict(options.chat_template_kwargs)
     variables.pop("enable_thinking", None)

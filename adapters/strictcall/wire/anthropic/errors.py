@@ -16,4 +16,7 @@ def error_body(failure: Failure) -> Json:
     """It is also the event that ends a stream."""
     general = "invalid_request_error" if failure.status < 500 else "api_error"
     error = {"type": _TYPES.get(failure.status, general), "message": failure.message}
+    if failure.code == "context_length_exceeded":
+        # Anthropic's clients know this error by these words.
+        error["message"] = f"prompt is too long. {failure.message}"
     return {"type": "error", "error": error | {"code": failure.code} | failure.details}

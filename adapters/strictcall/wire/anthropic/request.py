@@ -1,55 +1,69 @@
 """Reads the fields of a request, by restating them as those of a chat completion."""
 
-import json
-from typing import Any
-
-from strictcall.errors import InvalidRequestError
-from strictcall.messages import Request
+from strictcall.errors import InvalidRequestError, warn_without_effect
+from strictcall.messages import Message, Request
 from strictcall.options.parsing import refuse_unknown
+from strictcall.wire import hints
 from strictcall.wire.anthropic.history import parse_conversation
-from strictcall.wire.anthropic.response import Wishes
+from strictcall.wire.anthropic.response import ResponseOptions
+from strictcall.wire.anthropic.tools import as_function, offered_tools
+from strictcall.wire.blocks import PREWARMING
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import (
     Json,
-    as_list,
-    as_object,
+    refuse_unsupported,
     restate,
     string_at,
     take_flag,
-    take_neutral,
     take_object,
 )
-from strictcall.wire.openai_chat.request import SHARED_FIELDS, parse_reported, refuse_hosted
+from strictcall.wire.openai_chat.request import SHARED_FIELDS, parse_reported
 
 _OWN = ("messages", "system", "stop_sequences", "thinking", "output_config", "output_format")
-# These say how Anthropic should bill, cache or route. None of them shapes a reply.
-_BOOKKEEPING = ("cache_control", "inference_geo", "user_profile_id", "workspace_id")
-_NEUTRAL = {"speed": "standard"}
-_HOSTED = ("container", "mcp_servers")
+_HINTS = {
+    **dict.fromkeys(
+        ("billing_policy", "diagnostics", "inference_geo", "user_profile_id", "workspace_id"),
+        hints.BOOKKEEPING,
+    ),
+    **dict.fromkeys(("fallbacks", "fallback_credit_token"), "no other model takes over here"),
+    **dict.fromkeys(("container", "mcp_servers"), hints.HOSTED),
+    "cache_control": hints.CACHE,
+    "resumption": "no reply can be resumed here",
+    "speed": hints.SPEED,
+}
+_REFUSED = {"compaction": "nothing is compacted here, so shorten the messages"}
 _THINKING_OPTIONS = {
     "enable_thinking",
     "reasoning_budget",
     "reasoning_effort",
     "chat_template_kwargs",
 }
-_KEEPS_ALL = {"type": "clear_thinking_20251015", "keep": "all"}
+_KEEPS_ALL = [
+    [],
+    [{"type": "clear_thinking_20251015", "keep": "all"}],
+    [{"type": "clear_thinking_20251015", "keep": {"type": "all"}}],
+]
 
 
-def parse_message_request(given: Json) -> tuple[Request, Wishes]:
-    fields = {name: value for name, value in given.items() if name not in _BOOKKEEPING}
+def parse_message_request(given: Json) -> tuple[Request, ResponseOptions]:
+    fields = dict(given)
     _refuse_unsupported(fields)
+    hints.take_hints(fields, _HINTS)
+    _restate_timeout(fields)
+    refuse_unknown(fields, (*_OWN, *SHARED_FIELDS))
     messages = parse_conversation(fields.pop("system", None), fields.pop("messages", None))
     restate(fields, "stop", fields.pop("stop_sequences", None), "stop_sequences")
     _restate_output(fields)
-    shows_thinking = _restate_thinking(fields)
-    _restate_tool_choice(fields)
-    tools = [as_object(tool, "A tool") for tool in as_list(fields.get("tools", []), "tools")]
-    fields["tools"] = [_tool(dict(tool)) for tool in tools]
-    request = parse_reported(messages, fields)
+    shows_thinking = _restate_thinking(fields, messages)
+    chosen = _restate_tool_choice(fields)
+    tools = offered_tools(fields.get("tools", []), given["messages"], chosen)
+    fields["tools"] = list(map(as_function, tools))
+    prewarms = fields.get("max_tokens") == 0
+    request = parse_reported(messages, fields | PREWARMING if prewarms else fields)
     if request.options.scored:
         raise InvalidRequestError("logprobs have no place in a message. Use a chat completion.")
-    eager = frozenset(tool["name"] for tool in tools if tool.get("eager_input_streaming"))
-    return request, Wishes(shows_thinking, eager)
+    eager = frozenset(string_at(it, "name") for it in tools if it.get("eager_input_streaming"))
+    return request, ResponseOptions(shows_thinking, eager, prewarms)
 
 
 def _refuse_unsupported(fields: Json) -> None:
@@ -58,18 +72,21 @@ def _refuse_unsupported(fields: Json) -> None:
         told = {"details": {"error_code": "thread_unsupported_request", "unsupported": ["thread"]}}
         message = "thread is not supported: send the whole conversation in messages."
         raise Failure(400, "thread_unsupported_request", message, details=told)
-    for name in _HOSTED:
-        if fields.pop(name, None):
-            raise InvalidRequestError(f"{name} is not supported: this server runs no tools.")
-    edits = take_object(fields, "context_management", ["edits"]).get("edits", [])
-    if edits not in ([], [_KEEPS_ALL]):
+    refuse_unsupported(fields, _REFUSED)
+    if take_object(fields, "context_management", ["edits"]).get("edits", []) not in _KEEPS_ALL:
         raise InvalidRequestError("context_management is not supported: shorten the messages.")
-    refuse_unknown(fields, (*_OWN, *_NEUTRAL, *SHARED_FIELDS))
-    take_neutral(fields, _NEUTRAL)
+
+
+def _restate_timeout(fields: Json) -> None:
+    minutes = fields.pop("server_timeout_minutes", None)
+    if not isinstance(minutes, int | None):
+        raise InvalidRequestError("server_timeout_minutes must be a whole number.")
+    restate(fields, "timeout", minutes and minutes * 60, "server_timeout_minutes")
 
 
 def _restate_output(fields: Json) -> None:
-    output = take_object(fields, "output_config", ["effort", "format"])
+    output = take_object(fields, "output_config", ["effort", "format", "task_budget"])
+    hints.take_hints(output, {"task_budget": "no model here keeps to one"}, "output_config")
     restate(output, "format", fields.pop("output_format", None), "output_format")
     match shape := output.get("format"):
         case {"type": "json_schema", "schema": dict()}:
@@ -84,27 +101,39 @@ def _restate_output(fields: Json) -> None:
         restate(fields, "reasoning_effort", output.get("effort"), "output_config.effort")
 
 
-def _restate_thinking(fields: Json) -> bool:
+def _restate_thinking(fields: Json, messages: tuple[Message, ...]) -> bool:
     """Returns whether the client wants to see it."""
-    thinking = take_object(fields, "thinking", ["type", "budget_tokens", "display"])
+    known = ["type", "budget_tokens", "display", "block_binding"]
+    thinking = take_object(fields, "thinking", known)
+    hints.take_hints(thinking, {"block_binding": "no signature is checked here"}, "thinking")
     match thinking.get("type"):
-        case "enabled" | "disabled" as kind:
-            restate(fields, "enable_thinking", kind == "enabled", "thinking")
+        case "enabled":
+            restate(fields, "enable_thinking", True, "thinking")
         case "adaptive":
             pass
+        case "between_tools" if messages[-1].role == "tool":
+            pass
+        case "disabled" | "between_tools":
+            restate(fields, "enable_thinking", False, "thinking")
+            # Anthropic's effort is not only about thinking, so clients send both.
+            hints.take_hints(fields, {"reasoning_effort": "thinking is off"})
         case None if not thinking:
             # Clients that did not ask for thinking take the first block for the text.
             if not fields.keys() & _THINKING_OPTIONS:
                 fields["enable_thinking"] = False
         case _:
-            raise InvalidRequestError("thinking.type must be 'enabled', 'adaptive' or 'disabled'.")
+            raise InvalidRequestError(
+                "thinking.type must be 'enabled', 'adaptive', 'between_tools' or 'disabled'."
+            )
     restate(fields, "reasoning_budget", thinking.get("budget_tokens"), "thinking.budget_tokens")
-    if thinking.get("display") not in (None, "summarized", "omitted"):
-        raise InvalidRequestError("thinking.display must be 'summarized' or 'omitted'.")
-    return thinking.get("display") != "omitted"
+    display = string_at(thinking, "display") or "summarized"
+    if display not in ("summarized", "omitted"):
+        warn_without_effect("thinking.display", "thinking is not abridged here, so it is omitted")
+    return display == "summarized"
 
 
-def _restate_tool_choice(fields: Json) -> None:
+def _restate_tool_choice(fields: Json) -> str:
+    """Returns the name of the tool that it asks for, if any."""
     choice = take_object(fields, "tool_choice", ["type", "name", "disable_parallel_tool_use"])
     if take_flag(choice, "disable_parallel_tool_use"):
         restate(fields, "parallel_tool_calls", False, "disable_parallel_tool_use")
@@ -117,13 +146,4 @@ def _restate_tool_choice(fields: Json) -> None:
             raise InvalidRequestError(
                 "tool_choice.type must be 'auto', 'any', 'none', or 'tool' with a name."
             )
-
-
-def _tool(tool: dict[str, Any]) -> Json:
-    refuse_hosted(tool, "custom")
-    if examples := tool.pop("input_examples", None):
-        shown = f"Examples of input: {json.dumps(examples, ensure_ascii=False)}"
-        tool["description"] = f"{string_at(tool, 'description')}\n{shown}".lstrip()
-    # Every tool is strict, and every prefix is cached.
-    unused = ("allowed_callers", "cache_control", "defer_loading", "eager_input_streaming")
-    return {name: it for name, it in tool.items() if name not in (*unused, "strict", "type")}
+    return string_at(choice, "name")

@@ -1,12 +1,14 @@
 """Writes replies and events as a message and its events."""
 
 import dataclasses
-import json
+import math
 import secrets
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from strictcall import exact_json
 from strictcall.messages import Reply, Usage
+from strictcall.turn.turn import Turn
 from strictcall.wire.anthropic.errors import error_body
 from strictcall.wire.blocks import Block, BlockWriter, pack_reasoning
 from strictcall.wire.errors import Failure
@@ -22,16 +24,19 @@ _DELTAS = {
 }
 
 
-class Wishes(NamedTuple):
+class ResponseOptions(NamedTuple):
     shows_thinking: bool
     # The tools whose arguments are to be sent as they are written.
     eager: frozenset[str]
+    prewarms: bool
 
 
 class MessageWriter(BlockWriter):
-    def __init__(self, model: str, wishes: Wishes, prompt_tokens: int) -> None:
-        super().__init__()
-        self._wishes = wishes
+    def __init__(self, model: str, options: ResponseOptions, turn: Turn, context_size: int) -> None:
+        super().__init__(prewarms=options.prewarms)
+        self._max_tokens = turn.request.options.max_tokens or math.inf
+        self._context_size = context_size
+        self._options = options
         self._empty: Json = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",
@@ -40,7 +45,7 @@ class MessageWriter(BlockWriter):
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            "usage": _usage(Usage(prompt_tokens, 0, 0)),
+            "usage": _usage(Usage(turn.prompt_tokens, 0, 0)),
         }
 
     def failed(self, failure: Failure) -> list[Json]:
@@ -57,7 +62,7 @@ class MessageWriter(BlockWriter):
             yield _block_start(block)
 
     def _grown(self, block: Block, text: str) -> Iterator[Json]:
-        hidden = block.kind == "reasoning" and not self._wishes.shows_thinking
+        hidden = block.kind == "reasoning" and not self._options.shows_thinking
         if not (hidden or self._is_held(block)):
             yield _block_delta(block, *_DELTAS[block.kind], text)
 
@@ -72,28 +77,37 @@ class MessageWriter(BlockWriter):
         yield {"type": "content_block_stop", "index": block.index}
 
     def _end(self, reply: Reply) -> Iterator[Json]:
-        yield {"type": "message_delta", "delta": _ending(reply), **_figures(reply)}
+        yield {"type": "message_delta", "delta": self._ending(reply), **_figures(reply)}
         yield {"type": "message_stop"}
 
     def _whole(self, reply: Reply) -> Json:
         content = [_empty_block(block) | self._filling(block) for block in self._kept]
-        return {**self._empty, "content": content, **_ending(reply), **_figures(reply)}
+        return {**self._empty, "content": content, **self._ending(reply), **_figures(reply)}
+
+    def _ending(self, reply: Reply) -> Json:
+        if reply.finish_reason == "stop" and reply.stop is not None:
+            return {"stop_reason": "stop_sequence", "stop_sequence": reply.stop}
+        reason = _STOP_REASONS[reply.finish_reason]
+        room = self._context_size - reply.usage.prompt_tokens
+        if reason == "max_tokens" and room < self._max_tokens:
+            reason = "model_context_window_exceeded"
+        return {"stop_reason": reason, "stop_sequence": None}
 
     def _filling(self, block: Block) -> Json:
         if block.kind == "call":
-            return {"input": json.loads(block.text)}
+            return {"input": exact_json.loads(block.text)}
         if block.kind == "text":
             return {"text": block.text}
-        shown = block.text if self._wishes.shows_thinking else ""
+        shown = block.text if self._options.shows_thinking else ""
         return {"thinking": shown, "signature": self._signature(block)}
 
     def _signature(self, block: Block) -> str:
         """Clients send back only thinking that is signed. Hidden thinking travels in it."""
-        return pack_reasoning("" if self._wishes.shows_thinking else block.text)
+        return pack_reasoning("" if self._options.shows_thinking else block.text)
 
     def _is_held(self, block: Block) -> bool:
         """Anthropic's clients close half an input and pass it on, so a call waits to be whole."""
-        return block.kind == "call" and block.name not in self._wishes.eager
+        return block.kind == "call" and block.name not in self._options.eager
 
 
 def _empty_block(block: Block) -> Json:
@@ -112,12 +126,6 @@ def _block_start(block: Block) -> Json:
 def _block_delta(block: Block, kind: str, name: str, text: str) -> Json:
     delta = {"type": kind, name: text}
     return {"type": "content_block_delta", "index": block.index, "delta": delta}
-
-
-def _ending(reply: Reply) -> Json:
-    if reply.finish_reason == "stop" and reply.stop is not None:
-        return {"stop_reason": "stop_sequence", "stop_sequence": reply.stop}
-    return {"stop_reason": _STOP_REASONS[reply.finish_reason], "stop_sequence": None}
 
 
 def _figures(reply: Reply) -> Json:

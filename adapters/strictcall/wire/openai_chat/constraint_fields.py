@@ -2,16 +2,21 @@
 
 from typing import Any
 
+from strictcall import exact_json
 from strictcall.errors import GrammarError
 from strictcall.grammar.syntax.regex_gbnf import choice_as_gbnf, regex_as_gbnf
 from strictcall.outputs.segments import CompiledHole, SegmentsOutput
 from strictcall.outputs.text import MAX_SOURCE_LENGTH, ChoiceOutput, TextOutput
 from strictcall.outputs.types import Output
+from strictcall.wire.json_text import holds_decimal
 
 
 def constraint_fields(output: Output, structured_outputs: bool) -> dict[str, Any]:
     if output.json_schema is not None:
-        wrapper = {"name": "result", "schema": output.json_schema}
+        schema = _sendable(output.json_schema)
+        if isinstance(schema, str):
+            return {"structured_outputs": {"json": schema}}
+        wrapper = {"name": "result", "schema": schema}
         return {"response_format": {"type": "json_schema", "json_schema": wrapper}}
     kind, value = _tagged(output).values()
     if structured_outputs:
@@ -36,7 +41,13 @@ def _tagged(output: Output) -> dict[str, Any]:
                 "type": "segments",
                 "value": [part for part in (output.opening, *parts) if part],
             }
-    return {"type": "json", "value": output.json_schema}
+    return {"type": "json", "value": _sendable(output.json_schema)}
+
+
+def _sendable(schema: Any) -> Any:
+    """An SDK writes no `Decimal`, so a schema with a number that no float holds goes as text."""
+    plain = exact_json.plain(schema)
+    return exact_json.dumps(schema) if holds_decimal(plain) else plain
 
 
 def _hole(slot: CompiledHole) -> dict[str, Any]:

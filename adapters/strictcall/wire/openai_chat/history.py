@@ -1,17 +1,19 @@
 """Reads OpenAI's messages. The other formats restate theirs in this one."""
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, get_args
 
-from strictcall.errors import InvalidRequestError, warn
+from strictcall import exact_json
+from strictcall.errors import ContextOverflowError, InvalidRequestError, warn
 from strictcall.messages import Message, Role, ToolCall
+from strictcall.stopping import checkpoint
 from strictcall.wire.content import read_content, well_formed
 from strictcall.wire.fields import as_object, located, string_at
 
 MAX_MESSAGES = 10_000
 MAX_CALLS_IN_MESSAGE = 1024
+MAX_ARGUMENTS_LENGTH = 1_000_000
 
 _ROLES: dict[str, Role] = {role: role for role in get_args(Role)} | {
     "developer": "system",
@@ -32,6 +34,7 @@ def parse_placed_messages(messages: Sequence[tuple[str, Any]]) -> tuple[Message,
     parsed: list[Message] = []
     unanswered = _Unanswered(())
     for index, (place, fields) in enumerate(messages):
+        checkpoint()
         with located(place):
             message = _message(as_object(fields, "a message"), index, unanswered)
         if message.role == "assistant":
@@ -98,6 +101,7 @@ def _message(fields: Mapping[str, Any], index: int, unanswered: _Unanswered) -> 
 
 
 def _call(fields: Any, default_id: str) -> ToolCall:
+    checkpoint()
     call = as_object(fields, "a tool call")
     if call.get("type") == "custom":
         function = as_object(call.get("custom"), "a custom call")
@@ -113,10 +117,15 @@ def _call(fields: Any, default_id: str) -> ToolCall:
 
 def _arguments(given: Any) -> str:
     """A broken call keeps its place, so that the error sent back for it has one."""
+    if isinstance(given, str) and len(given) > MAX_ARGUMENTS_LENGTH:
+        raise ContextOverflowError(
+            f"an earlier call has {len(given):,} characters of arguments; "
+            f"the limit is {MAX_ARGUMENTS_LENGTH:,}."
+        )
     try:
-        value = json.loads(given, strict=False) if isinstance(given, str) else given
+        value = exact_json.loads(given, strict=False) if isinstance(given, str) else given
         if isinstance(value, Mapping):
-            return well_formed(json.dumps(dict(value), ensure_ascii=False, default=str))
+            return well_formed(exact_json.dumps(dict(value), ensure_ascii=False, default=str))
     except (TypeError, ValueError, RecursionError):
         pass
     warn("The arguments of an earlier call are not a JSON object. The model is shown none.")

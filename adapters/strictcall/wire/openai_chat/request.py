@@ -1,6 +1,7 @@
 """Reads the fields of a request."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,12 +11,13 @@ from strictcall.messages import Message, Request
 from strictcall.options.parsing import parse_options, refuse_unknown
 from strictcall.options.request import Options
 from strictcall.tools import parse_tools
-from strictcall.wire.fields import take_flag, take_neutral, without_nulls
+from strictcall.wire import hints
+from strictcall.wire.fields import refuse_unsupported, take_flag, take_neutral, without_nulls
 from strictcall.wire.openai_chat import constraints
 from strictcall.wire.openai_chat.history import parse_messages
 from strictcall.wire.openai_chat.response import ChatWriter
 from strictcall.wire.openai_chat.tool_choice import narrow_to_allowed, parse_tool_choice
-from strictcall.wire.scope import scope_of
+from strictcall.wire.scope import USER_FIELDS, scope_of
 
 _ALIASES = {"max_completion_tokens": "max_tokens", "repetition_penalty": "repeat_penalty"}
 _STRUCTURE = (
@@ -28,17 +30,18 @@ _STRUCTURE = (
     "verbosity",
     *constraints.READERS,
 )
-# These say who asks and how OpenAI should bill, store or route. None of them shapes a reply.
-_BOOKKEEPING = (
-    "metadata",
-    "prompt_cache_key",
-    "prompt_cache_options",
-    "prompt_cache_retention",
-    "safety_identifier",
-    "service_tier",
-    "store",
-    "user",
-)
+_HINTS = {
+    **dict.fromkeys(("metadata", "service_tier", "store"), hints.BOOKKEEPING),
+    **dict.fromkeys(
+        ("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"), hints.CACHE
+    ),
+    "prediction": hints.SPEED,
+    "web_search_options": hints.HOSTED,
+}
+_REFUSED = {
+    "audio": "a reply here is text",
+    "moderation": "nothing is moderated here",
+}
 # A writer that can hold several choices has taken `n` by the time that these are read.
 _NEUTRAL: dict[str, Any] = {
     "n": 1,
@@ -47,13 +50,16 @@ _NEUTRAL: dict[str, Any] = {
     "modalities": ["text"],
     "suffix": "",
 }
+_WORD = re.compile(r"[\w.-]{0,64}")
 _VERBOSITY = {
     "low": "Answer as briefly as you can.",
     "high": "Answer thoroughly and in detail.",
 }
-FIELDS = (*Options.model_fields, *_ALIASES, *_STRUCTURE, *_BOOKKEEPING, *_NEUTRAL)
+FIELDS = (*Options.model_fields, *_ALIASES, *_STRUCTURE, *USER_FIELDS, *_HINTS, *_NEUTRAL)
 # What the other formats take under the same names.
-SHARED_FIELDS = tuple(name for name in FIELDS if name not in ("functions", "function_call"))
+SHARED_FIELDS = tuple(
+    name for name in (*FIELDS, *_REFUSED) if name not in ("functions", "function_call")
+)
 
 
 def parse_chat_completion(
@@ -94,22 +100,6 @@ def parse_request(prompt: tuple[Message, ...] | str, fields: Mapping[str, Any]) 
     return Request(prompt, options, tools, choice, parallel, output, scope=scope_of(fields))
 
 
-def refuse_hosted(tool: Mapping[str, Any], plain: str) -> None:
-    """`plain` is the format's type for a function that the client runs."""
-    kind = tool.get("type") or plain
-    if kind != plain:
-        raise InvalidRequestError(
-            f"A tool of type {kind!r:.80} is not supported: this server hosts no tools, and knows "
-            "no provider's own. Give a function with a JSON Schema, which your program runs."
-        )
-    callers = tool.get("allowed_callers") or ["direct"]
-    if tool.get("defer_loading") or not isinstance(callers, list) or "direct" not in callers:
-        raise InvalidRequestError(
-            f"Tool {tool.get('name')!r:.80}: defer_loading and callers other than 'direct' need a "
-            "hosted tool. To show the model only the tools that fit, pass max_tools."
-        )
-
-
 def _with_verbosity(prompt: tuple[Message, ...] | str, level: Any) -> tuple[Message, ...] | str:
     """Local models have no such setting, so they are asked in words."""
     if level == "medium":
@@ -136,11 +126,20 @@ def _restate_generation_prompt(given: dict[str, Any]) -> None:
 
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    refuse_unknown(fields, FIELDS)
+    given = dict(fields)
+    refuse_unsupported(given, _REFUSED)
+    refuse_unknown(given, FIELDS)
     given = {
         _ALIASES.get(name, name): value
-        for name, value in fields.items()
-        if value is not None and name not in _BOOKKEEPING
+        for name, value in given.items()
+        if value is not None and name not in USER_FIELDS
     }
+    if isinstance(labels := given.get("metadata"), Mapping) and labels.keys() <= {"user_id"}:
+        del given["metadata"]  # It has set the scope, and says nothing else.
+    hints.take_hints(given, _HINTS)
     take_neutral(given, _NEUTRAL)
+    effort = given.get("reasoning_effort")
+    # Templates paste it into the prompt unescaped.
+    if isinstance(effort, str) and not _WORD.fullmatch(effort):
+        raise InvalidRequestError("reasoning_effort must be one word, such as 'low'.")
     return given

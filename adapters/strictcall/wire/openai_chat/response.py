@@ -21,7 +21,9 @@ from strictcall.messages import (
     Usage,
 )
 from strictcall.outputs.segments import HoleValues
-from strictcall.wire.fields import Json, take_count
+from strictcall.wire.conflicts import conflict_dict
+from strictcall.wire.fields import Json, as_object, take_count, take_name
+from strictcall.wire.hints import take_hints
 
 MAX_CHOICES = 128
 _CHUNK = "chat.completion.chunk"
@@ -43,15 +45,11 @@ class Envelope:
     @classmethod
     def for_request(cls, fields: Json, model: str, id_prefix: str, prompts: int = 1) -> "Envelope":
         """Takes `model`, `n` and `stream_options` out of `fields`."""
-        options = fields.pop("stream_options", {})
-        if not isinstance(options, dict) or any(
-            value for name, value in options.items() if name != "include_usage"
-        ):
-            raise InvalidRequestError("stream_options takes only include_usage.")
-        model = str(fields.pop("model", "") or model)
+        include_usage = take_stream_options(fields)
+        model = take_name(fields, "model") or model
         n = take_count(fields, "n", 1, MAX_CHOICES // prompts)
         identifier = f"{id_prefix}-{secrets.token_hex(12)}"
-        return cls(identifier, model, bool(options.get("include_usage")), prompts, n)
+        return cls(identifier, model, include_usage, prompts, n)
 
     def around(self, kind: str, choices: list[Json]) -> Json:
         return {
@@ -155,6 +153,16 @@ class ChatWriter:
         return {"index": index, "delta": delta, "logprobs": None, "finish_reason": None}
 
 
+def take_stream_options(fields: Json) -> bool:
+    """Returns whether the usage is asked for."""
+    given = as_object(fields.pop("stream_options", {}), "stream_options")
+    options = {name: value for name, value in given.items() if value}
+    take_hints(options, {"include_obfuscation": "events are not padded"}, "stream_options")
+    if options.keys() - {"include_usage"}:
+        raise InvalidRequestError("stream_options takes only include_usage.")
+    return bool(options)
+
+
 def ending_dict(reply: Reply) -> Json:
     return {"finish_reason": reply.finish_reason, **remarks_dict(reply)}
 
@@ -165,7 +173,7 @@ def remarks_dict(reply: Reply) -> Json:
     if reply.shortened:
         remarks["shortened"] = True
     if reply.conflicts:
-        remarks["conflicts"] = [conflict.as_dict() for conflict in reply.conflicts]
+        remarks["conflicts"] = list(map(conflict_dict, reply.conflicts))
     if isinstance(reply.value, HoleValues):
         remarks["values"] = reply.value
     if reply.quotes:

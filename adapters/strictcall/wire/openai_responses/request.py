@@ -4,26 +4,37 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from strictcall.errors import InvalidRequestError
+from strictcall.errors import InvalidRequestError, warn_without_effect
 from strictcall.messages import Message, Request
 from strictcall.options.parsing import refuse_unknown
+from strictcall.wire import hints
+from strictcall.wire.blocks import PREWARMING
 from strictcall.wire.fields import (
     Json,
     as_list,
     as_object,
+    refuse_unsupported,
     restate,
     string_at,
     take_neutral,
     take_object,
 )
-from strictcall.wire.openai_chat.request import SHARED_FIELDS, parse_reported, refuse_hosted
+from strictcall.wire.openai_chat.request import SHARED_FIELDS, parse_reported
+from strictcall.wire.openai_chat.response import take_stream_options
 from strictcall.wire.openai_responses.history import parse_items
-from strictcall.wire.openai_responses.response import Wishes
+from strictcall.wire.openai_responses.response import ResponseOptions
+from strictcall.wire.openai_responses.tools import Toolset
 
 _OWN = ("include", "instructions", "max_output_tokens", "reasoning", "stream_options", "text")
 _NEUTRAL = {"background": False, "truncation": "disabled"}
-# These concern only hosted tools, none of which can be in a request, or OpenAI's own storage.
-_IDLE = ("max_tool_calls", "storage_routing")
+_HINTS = {
+    **dict.fromkeys(
+        ("access_programs", "background_options", "client_metadata", "storage_routing"),
+        hints.BOOKKEEPING,
+    ),
+    "image": "images are not compressed here",
+    "max_tool_calls": f"it counts calls to hosted tools, and {hints.HOSTED}",
+}
 _REFUSED = {
     "conversation": "use previous_response_id, or send the items",
     "prompt": "no prompt is stored here, so send instructions",
@@ -31,27 +42,26 @@ _REFUSED = {
 }
 _ENCRYPTED, _LOGPROBS = "reasoning.encrypted_content", "message.output_text.logprobs"
 _HOSTED_RESULTS = ("file_search_call.", "web_search_call.", "computer_call", "code_interpreter_")
+_INPUT_IMAGES = "message.input_image.image_url"
 
 
 def parse_response_request(
     given: Json, earlier: Sequence[Any], items: Sequence[Any]
-) -> tuple[Request, Wishes]:
+) -> tuple[Request, ResponseOptions]:
     """`given` lacks the fields that the server has used: the model, the input and the storing."""
-    fields = {name: value for name, value in given.items() if name not in _IDLE}
-    for name, advice in _REFUSED.items():
-        if fields.pop(name, None):
-            raise InvalidRequestError(f"{name} is not supported: {advice}.")
-    refuse_unknown(fields, (*_OWN, *_NEUTRAL, *SHARED_FIELDS))
+    fields = dict(given)
+    refuse_unsupported(fields, _REFUSED)
+    refuse_unknown(fields, (*_OWN, *_HINTS, *_NEUTRAL, *SHARED_FIELDS))
+    hints.take_hints(fields, _HINTS)
     take_neutral(fields, _NEUTRAL)
-    take_neutral(
-        take_object(fields, "stream_options", ["include_obfuscation"]),
-        {"include_obfuscation": False},
-    )
-    messages = parse_items(string_at(fields, "instructions"), earlier, items)
+    take_stream_options(fields)
+    tools = Toolset(fields.get("tools", []), [*earlier, *items])
+    fields["tools"] = tools.functions()
+    fields["tool_choice"] = tools.restated_choice(fields.get("tool_choice"))
+    messages = parse_items(string_at(fields, "instructions"), earlier, items, tools)
     fields.pop("instructions", None)
     restate(fields, "max_tokens", fields.pop("max_output_tokens", None), "max_output_tokens")
     _restate_text(fields)
-    fields["tools"] = [_tool(tool) for tool in as_list(fields.get("tools", []), "tools")]
     included = _included(fields)
     restate(fields, "logprobs", _LOGPROBS in included or None, "include")
     reasoning = _restate_reasoning(fields)
@@ -60,7 +70,16 @@ def parse_response_request(
     # After a handoff, an agent's input ends with another agent's whole reply.
     fields.setdefault("continue_final_message", False)
     summary = bool(reasoning.get("summary") or reasoning.get("generate_summary"))
-    return parse_reported(messages, fields), Wishes(summary, _ENCRYPTED in included)
+    prewarms = _take_prewarm(fields)
+    request = parse_reported(messages, fields | PREWARMING if prewarms else fields)
+    return request, ResponseOptions(summary, _ENCRYPTED in included, tools, prewarms)
+
+
+def _take_prewarm(fields: Json) -> bool:
+    others = dict(as_object(fields.get("prompt_cache_options", {}), "prompt_cache_options"))
+    prewarms = others.pop("prewarm", None) is True
+    fields["prompt_cache_options"] = others or None
+    return prewarms
 
 
 def _restate_text(fields: Json) -> None:
@@ -80,9 +99,10 @@ def _restate_text(fields: Json) -> None:
 
 
 def _restate_reasoning(fields: Json) -> Json:
-    known = ["effort", "summary", "generate_summary", "context", "mode"]
+    known = ["effort", "summary", "generate_summary", "context", "mode", "experimental"]
     reasoning = take_object(fields, "reasoning", known)
-    take_neutral(reasoning, {"mode": "standard"})
+    idle = dict.fromkeys(("mode", "experimental"), "a model here has one way to reason")
+    hints.take_hints(reasoning, idle, "reasoning")
     if reasoning.get("context", "auto") not in ("auto", "current_turn", "all_turns"):
         raise InvalidRequestError("reasoning.context is 'auto', 'current_turn' or 'all_turns'.")
     restate(fields, "reasoning_effort", reasoning.get("effort"), "reasoning.effort")
@@ -97,14 +117,8 @@ def _without_earlier_reasoning(messages: tuple[Message, ...]) -> tuple[Message, 
 def _included(fields: Json) -> list[str]:
     included = as_list(fields.pop("include", []), "include")
     for name in included:
-        if name not in (_ENCRYPTED, _LOGPROBS) and not str(name).startswith(_HOSTED_RESULTS):
+        if name == _INPUT_IMAGES or str(name).startswith(_HOSTED_RESULTS):
+            warn_without_effect(f"include: {name!r:.80}", "no response here holds that")
+        elif name not in (_ENCRYPTED, _LOGPROBS):
             raise InvalidRequestError(f"include: {name!r:.80} is not supported.")
     return included
-
-
-def _tool(given: Any) -> Any:
-    tool = as_object(given, "A tool")
-    refuse_hosted(tool, "function")
-    # A schema of the result does not bear on the call, and every tool is strict.
-    unused = ("allowed_callers", "defer_loading", "output_schema", "strict", "type")
-    return {name: value for name, value in tool.items() if name not in unused}

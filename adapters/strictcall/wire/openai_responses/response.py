@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import json
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from strictcall.wire.errors import Failure
 from strictcall.wire.fields import Json
 from strictcall.wire.openai_chat.errors import error_body
 from strictcall.wire.openai_chat.response import logprobs_dict, remarks_dict
+from strictcall.wire.openai_responses.tools import Toolset
 
 _ITEM_PREFIXES = {"reasoning": "rs", "text": "msg", "call": "fc"}
 # The fields of a request that its response repeats, and their defaults.
@@ -32,11 +34,27 @@ _REPEATED: Json = {
 }
 
 
-class Wishes(NamedTuple):
-    """How the client wants to be given reasoning."""
-
+class ResponseOptions(NamedTuple):
+    # How the client wants to be given reasoning.
     summary: bool
     encrypted: bool
+    tools: Toolset
+    prewarms: bool
+
+
+class _Part(NamedTuple):
+    """A place in an item for a block's text, and what events call it."""
+
+    type: str
+    # The item's list that holds it.
+    holder: str
+    event: str
+    text_event: str
+
+
+_TEXT = _Part("output_text", "content", "content_part", "output_text")
+_REASONING = _Part("reasoning_text", "content", "content_part", "reasoning_text")
+_SUMMARY = _Part("summary_text", "summary", "reasoning_summary_part", "reasoning_summary_text")
 
 
 def response_of_item(item_id: str) -> str:
@@ -45,12 +63,12 @@ def response_of_item(item_id: str) -> str:
 
 
 class ResponseWriter(BlockWriter):
-    def __init__(self, key: str, model: str, request: Json, wishes: Wishes) -> None:
+    def __init__(self, key: str, model: str, request: Json, options: ResponseOptions) -> None:
         """`key` makes the ids. It has no underscore."""
-        super().__init__()
+        super().__init__(prewarms=options.prewarms)
         self.id = f"resp_{key}"
         self._key = key
-        self._wishes = wishes
+        self._options = options
         self._numbers = itertools.count()
         # By the index of their block. Those of tokens outside any text wait for the next.
         self._logprobs: dict[int, list[Json]] = {}
@@ -82,12 +100,15 @@ class ResponseWriter(BlockWriter):
     def _opened(self, block: Block) -> Iterator[Json]:
         item = self._item(block, "in_progress")
         yield self._event("response.output_item.added", output_index=block.index, item=item)
-        if block.kind != "call":
-            yield self._about(block, f"{self._names(block)[0]}.added", part=self._part(block))
+        for part in self._parts(block):
+            yield self._about_part(block, part, f"{part.event}.added", part=self._part(block, part))
 
     def _grown(self, block: Block, text: str) -> Iterator[Json]:
+        if block.kind == "call" and not self._takes_text(block):
+            yield self._about(block, "function_call_arguments.delta", delta=text)
         scores = self._take_logprobs(block) if block.kind == "text" else {}
-        yield self._about(block, f"{self._names(block)[1]}.delta", delta=text, **scores)
+        for part in self._parts(block):
+            yield self._about_part(block, part, f"{part.text_event}.delta", delta=text, **scores)
 
     def _scored(self, scored: Logprob) -> Iterator[Json]:
         self._waiting_logprobs += logprobs_dict([scored])["content"]
@@ -95,15 +116,18 @@ class ResponseWriter(BlockWriter):
             yield from self._grown(self._open, "")
 
     def _closed(self, block: Block) -> Iterator[Json]:
-        part_name, text_name = self._names(block)
-        if block.kind != "call":
-            part = self._part(block)
-            text = {name: part[name] for name in ("text", "logprobs") if name in part}
-            yield self._about(block, f"{text_name}.done", **text)
-            yield self._about(block, f"{part_name}.done", part=part)
-        elif block.whole:
-            yield self._about(block, f"{text_name}.done", name=block.name, arguments=block.text)
+        for part in self._parts(block):
+            whole = self._part(block, part)
+            text = {name: whole[name] for name in ("text", "logprobs") if name in whole}
+            yield self._about_part(block, part, f"{part.text_event}.done", **text)
+            yield self._about_part(block, part, f"{part.event}.done", part=whole)
         item = self._finished_item(block)
+        if block.kind == "call" and block.whole and self._takes_text(block):
+            yield self._about(block, "custom_tool_call_input.delta", delta=item["input"])
+            yield self._about(block, "custom_tool_call_input.done", input=item["input"])
+        elif block.kind == "call" and block.whole:
+            call = {"name": item["name"], "arguments": block.text}
+            yield self._about(block, "function_call_arguments.done", **call)
         yield self._event("response.output_item.done", output_index=block.index, item=item)
 
     def _end(self, reply: Reply) -> Iterator[Json]:
@@ -111,7 +135,7 @@ class ResponseWriter(BlockWriter):
         yield self._event(f"response.{response['status']}", response=response)
 
     def _whole(self, reply: Reply) -> Json:
-        cut = reply.finish_reason == "length"
+        cut = reply.finish_reason == "length" and not self._options.prewarms
         return self._response(
             "incomplete" if cut else "completed",
             completed_at=None if cut else int(time.time()),
@@ -130,54 +154,56 @@ class ResponseWriter(BlockWriter):
         """Without its parts."""
         item = {"id": self._item_id(block), "status": status}
         if block.kind == "call":
-            call = {"call_id": block.call_id, "name": block.name, "arguments": block.text}
-            return {"type": "function_call", **item, **call}
+            return self._call(block) | item
         if block.kind == "text":
             return {"type": "message", **item, "role": "assistant", "content": []}
         return {"type": "reasoning", **item, "summary": [], "content": []}
 
+    def _call(self, block: Block) -> Json:
+        namespace, name = self._options.tools.address(block.name)
+        call = {"call_id": block.call_id, "name": name}
+        if namespace:
+            call["namespace"] = namespace
+        if not self._takes_text(block):
+            return {"type": "function_call", **call, "arguments": block.text}
+        text = json.loads(block.text)["input"] if block.whole else ""
+        return {"type": "custom_tool_call", **call, "input": text}
+
+    def _takes_text(self, block: Block) -> bool:
+        return self._options.tools.takes_text(block.name)
+
     def _finished_item(self, block: Block) -> Json:
         item = self._item(block, "completed" if block.whole else "incomplete")
-        if block.kind != "call":
-            item["summary" if self._is_summary(block) else "content"] = [self._part(block)]
-        if block.kind == "reasoning" and self._wishes.encrypted:
+        for part in self._parts(block):
+            item[part.holder] = [self._part(block, part)]
+        if block.kind == "reasoning" and self._options.encrypted:
             item["encrypted_content"] = pack_reasoning(block.text)
         return item
 
-    def _part(self, block: Block) -> Json:
-        if block.kind == "text":
-            logprobs = list(self._logprobs.get(block.index, ()))
-            return {
-                "type": "output_text",
-                "text": block.text,
-                "annotations": [],
-                "logprobs": logprobs,
-            }
-        kind = "summary_text" if self._is_summary(block) else "reasoning_text"
-        return {"type": kind, "text": block.text}
+    def _parts(self, block: Block) -> tuple[_Part, ...]:
+        if block.kind == "reasoning":
+            # Some clients read only the summary, and do not ask for one.
+            return (_SUMMARY,) if self._options.summary else (_SUMMARY, _REASONING)
+        return (_TEXT,) if block.kind == "text" else ()
+
+    def _part(self, block: Block, part: _Part) -> Json:
+        written: Json = {"type": part.type, "text": block.text}
+        if part is _TEXT:
+            written |= {"annotations": [], "logprobs": list(self._logprobs.get(block.index, ()))}
+        return written
 
     def _take_logprobs(self, block: Block) -> Json:
         taken, self._waiting_logprobs = self._waiting_logprobs, []
         self._logprobs.setdefault(block.index, []).extend(taken)
         return {"logprobs": taken}
 
-    def _names(self, block: Block) -> tuple[str, str]:
-        """What events call the block's part, and its text."""
-        if block.kind == "call":
-            return "", "function_call_arguments"
-        if self._is_summary(block):
-            return "reasoning_summary_part", "reasoning_summary_text"
-        return "content_part", "output_text" if block.kind == "text" else "reasoning_text"
-
-    def _is_summary(self, block: Block) -> bool:
-        return block.kind == "reasoning" and self._wishes.summary
-
     def _item_id(self, block: Block) -> str:
         return f"{_ITEM_PREFIXES[block.kind]}_{self._key}_{block.index}"
 
+    def _about_part(self, block: Block, part: _Part, kind: str, /, **fields: Any) -> Json:
+        return self._about(block, kind, **{f"{part.holder}_index": 0}, **fields)
+
     def _about(self, block: Block, kind: str, /, **fields: Any) -> Json:
-        if block.kind != "call":
-            fields["summary_index" if self._is_summary(block) else "content_index"] = 0
         place = {"item_id": self._item_id(block), "output_index": block.index}
         return self._event(f"response.{kind}", **place, **fields)
 
