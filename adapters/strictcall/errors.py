@@ -55,6 +55,10 @@ class GenerationError(StrictCallError, RuntimeError):
         self.partial = partial
 
 
+class GrammarStepError(GrammarError, GenerationError):
+    """A constraint compiled, but has a dead end or is too costly to follow."""
+
+
 class TruncatedError(GenerationError):
     """A tool call or typed result was cut off by `max_tokens` or the end of the context."""
 
