@@ -4,9 +4,13 @@ Rules describe text. A model's marker tokens count as their spelling, so one rul
 `<tool_call>` both as a single token and spelled out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+
+class UserRegex(str):
+    """A regex that a user wrote, whose cost is not known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +147,22 @@ def concat(*parts: Rule | str) -> Rule:
 
 def either(*options: Rule | str) -> Rule:
     return Either(tuple(Text(option) if isinstance(option, str) else option for option in options))
+
+
+def children(rule: Rule) -> Sequence[Rule]:
+    """The rules that it is made of."""
+    match rule:
+        case Concat():
+            return rule.parts
+        case Either():
+            return rule.options
+        case Ref() | Repeat() | Lexeme():
+            return [rule.rule]
+        case Intersection():
+            return rule.rules + rule.excluded
+        case Shuffle():
+            return [rule.in_order]
+    return ()
 
 
 def one_of(rules: Iterable[Rule]) -> Rule:

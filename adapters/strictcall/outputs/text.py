@@ -8,7 +8,7 @@ from strictcall.errors import GrammarError, InvalidResultError
 from strictcall.grammar.rules import Lark, Lexeme, Pattern, Rule, either
 from strictcall.grammar.syntax.gbnf import from_gbnf
 from strictcall.grammar.syntax.lark import from_lark
-from strictcall.grammar.syntax.recognizer import Recognizer
+from strictcall.grammar.syntax.recognizer import Recognizer, check_usable
 from strictcall.grammar.syntax.regex import from_python, literal
 from strictcall.grammar.syntax.yacc import from_yacc
 
@@ -30,8 +30,8 @@ class TextOutput:
         self.syntax = syntax
         self.source = source
         self._rule = rule
-        self._recognizer = Recognizer(rule, own_lines=syntax == "lark")
-        self._recognizer.check_start()
+        self._recognizer = Recognizer(rule)
+        check_usable(rule, own_lines=syntax == "lark")
 
     def rule(self) -> Rule:
         return self._rule

@@ -22,6 +22,7 @@ from strictcall.grammar.rules import (
     Repeat,
     Rule,
     Text,
+    UserRegex,
 )
 from strictcall.schema.passages import Passages
 from strictcall.schema.shapes import String
@@ -30,6 +31,8 @@ _SHORT = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t", "\\": "\\"}
 _CONTROLS = ((0, 31),)
 # JavaScript and Python disagree on whether . and \s match these, so a pattern never admits them.
 _DISPUTED = chars.of("\u2028\u2029\ufeff")
+# A pattern with no longer text, such as that of a date, needs no guard on its cost.
+_CHEAP_LENGTH = 64
 _HEX = "[0-9a-fA-F]"
 # Any one character. Half of a surrogate pair is none.
 _UNICODE_ESCAPE = (
@@ -150,7 +153,8 @@ def _lengths(pattern: ParsedRegex) -> tuple[int, float]:
 
 @functools.lru_cache(512)
 def _spelled(pattern: ParsedRegex, quote: str | None) -> Pattern:
-    return Pattern(write(pattern.rule, _spelling(quote)))
+    regex = write(pattern.rule, _spelling(quote))
+    return Pattern(regex if _lengths(pattern)[1] <= _CHEAP_LENGTH else UserRegex(regex))
 
 
 def _spelling(quote: str | None) -> Callable[[chars.Ranges], str]:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from strictcall.errors import GrammarError
-from strictcall.grammar.backends.llguidance import LLGuidance
+from strictcall.grammar.backends.llguidance import LLGuidance, is_broken
 from strictcall.grammar.backends.outlines import Outlines, is_small
+from strictcall.grammar.backends.thread import POLL_SECONDS
 from strictcall.grammar.matcher import Matcher
 from strictcall.grammar.rules import Rule
+from strictcall.stopping import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 Backend = Literal["auto", "llguidance", "outlines"]
@@ -43,10 +45,14 @@ class _Cache(Generic[_T]):
             self._entries.move_to_end(key)
             if len(self._entries) > self._size:
                 self._entries.popitem(last=False)
-        with entry.lock:
-            if entry.value is None:
+        while not entry.lock.acquire(timeout=POLL_SECONDS):
+            checkpoint()
+        try:
+            if entry.value is None or is_broken(entry.value):
                 entry.value = make()
             return entry.value
+        finally:
+            entry.lock.release()
 
 
 class SourcesDigest(bytes):

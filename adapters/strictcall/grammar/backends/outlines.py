@@ -8,6 +8,7 @@ import numpy as np
 import outlines_core
 
 from strictcall.errors import GenerationError, GrammarError
+from strictcall.grammar.backends.thread import on_own_thread
 from strictcall.grammar.matcher import Mask, unpack_mask
 from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.automaton import MAX_STATES, TooLargeError, determinise
@@ -52,7 +53,7 @@ class Outlines:
             self._check_size(regular)
             # Without the anchor, it stops at the first match.
             regex = rf"{_START}(?:{write(regular, _spell)})\z"
-            index = outlines_core.Index(regex, self._tokens)
+            index = on_own_thread(lambda: outlines_core.Index(regex, self._tokens))
         except (TooLargeError, RecursionError):
             raise _refusal("its index would be too large") from None
         except (NotRegularError, ValueError) as error:

@@ -1,6 +1,6 @@
 """An Earley parser that keeps, for each rule that is open, the shortest way to close it."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +8,7 @@ from strictcall.grammar.ending.lexemes import Lexemes, State, counted
 from strictcall.grammar.rules import (
     Concat,
     Either,
-    Intersection,
     Lark,
-    Lexeme,
     Pattern,
     Ref,
     Repeat,
@@ -18,6 +16,7 @@ from strictcall.grammar.rules import (
     Shuffle,
     Substring,
     Through,
+    children,
 )
 from strictcall.stopping import checkpoint
 
@@ -184,34 +183,17 @@ def _lexemes(start: Rule) -> Iterator[Rule]:
         checkpoint()
         if not isinstance(rule, _COMPOUND):
             yield rule
-        for part in _parts(rule):
+            continue
+        for part in children(rule):
             if part not in seen:
                 seen.add(part)
                 rules.append(part)
 
 
-def _parts(rule: Rule) -> Sequence[Rule]:
-    match rule:
-        case Concat():
-            return rule.parts
-        case Either():
-            return rule.options
-        case Ref() | Repeat():
-            return [rule.rule]
-        case Shuffle():
-            return [rule.in_order]
-    return ()
-
-
 def _is_large(rule: Rule) -> bool:
-    match rule:
-        case Pattern() | Through():
-            return len(rule.regex) > _LARGE
-        case Lexeme():
-            return _is_large(rule.rule)
-        case Intersection():
-            return any(map(_is_large, rule.rules + rule.excluded))
-    parts = _parts(rule)
+    if isinstance(rule, Pattern | Through):
+        return len(rule.regex) > _LARGE
+    parts = children(rule)
     return isinstance(rule, Substring) or len(parts) > _LARGE // 8 or any(map(_is_large, parts))
 
 

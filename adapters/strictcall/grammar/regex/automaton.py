@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.chars import Ranges
 from strictcall.grammar.rules import EMPTY, NOTHING, Chars, Concat, Either, Repeat, Rule, Text
+from strictcall.stopping import checkpoint
 
 MAX_STATES = 5_000
 # Of a rule, written out.
@@ -33,6 +34,7 @@ class _Nondeterministic:
         self.jumps: list[list[int]] = []
 
     def state(self, *sources: int) -> int:
+        checkpoint()
         if len(self.moves) > 2 * MAX_SIZE:
             raise TooLargeError
         for source in sources:
@@ -90,6 +92,7 @@ def determinise(
     numbers = {subsets[0]: 0}
     automaton, work = Automaton([], []), 0
     for subset in subsets:
+        checkpoint()
         moves: dict[int, Ranges] = {}
         for targets, ranges in partition([it for at in subset for it in machine.moves[at]]):
             if all(any(start <= it <= end for it in targets) for start, end in needed):
@@ -155,6 +158,7 @@ def to_rule(automaton: Automaton) -> Rule:
             connect(state, end, EMPTY, 0)
     costs = {state: cost(state) for state in reversed(range(len(automaton.moves)))}
     while costs:
+        checkpoint()
         del costs[state := min(costs, key=costs.__getitem__)]
         targets, sources = out.pop(state, {}), into.pop(state, set()) - {state}
         loop, loop_size = targets.pop(state, (None, 0))
@@ -180,6 +184,7 @@ def _minimal(automaton: Automaton) -> Automaton:
     states = range(len(automaton.moves))
     group, count = [0] * len(states), 0
     for work in itertools.count(0, len(states)):
+        checkpoint()
         if work > _MAX_WORK // 10:
             return automaton
         kinds: dict[object, int] = {}

@@ -1,6 +1,8 @@
 """Sets of characters, as sorted ranges of code points."""
 
+import bisect
 import functools
+import operator
 from collections.abc import Iterable
 
 import numpy as np
@@ -33,18 +35,19 @@ def of(text: str) -> Ranges:
 def minus(ranges: Ranges, removed: Ranges) -> Ranges:
     kept = []
     for low, high in ranges:
-        for start, end in removed:
-            if start <= high and end >= low:
-                if start > low:
-                    kept.append((low, start - 1))
-                low = end + 1
+        at = bisect.bisect_left(removed, low, key=operator.itemgetter(1))
+        while at < len(removed) and removed[at][0] <= high:
+            start, end = removed[at]
+            if start > low:
+                kept.append((low, start - 1))
+            low, at = end + 1, at + 1
         if low <= high:
             kept.append((low, high))
     return tuple(kept)
 
 
 def common(first: Ranges, second: Ranges) -> Ranges:
-    return minus(first, minus(ALL, second))
+    return minus(first, minus(first, second))
 
 
 def single(ranges: Ranges) -> bool:

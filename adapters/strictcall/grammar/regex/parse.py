@@ -11,6 +11,7 @@ from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.anchors import FREE, Anchored, gather, join
 from strictcall.grammar.regex.chars import ALL, ANY_CHAR, ANY_TEXT, Ranges
 from strictcall.grammar.rules import EMPTY, Chars, Concat, Repeat, Rule, one_of
+from strictcall.grammar.size import check_regex
 from strictcall.stopping import checkpoint
 
 _MAX_NESTING = 40
@@ -47,6 +48,7 @@ class ParsedRegex:
 @functools.lru_cache(512)
 def parse_search(source: str) -> ParsedRegex:
     """The texts in which a JSON Schema pattern is found. Raises `ValueError` if it is malformed."""
+    check_regex(source)
     parser = _Parser(source, engine=False)
     options: list[Rule] = [
         Concat((EMPTY if starts else ANY_TEXT, rule, EMPTY if ends else ANY_TEXT))
@@ -88,7 +90,6 @@ class _Parser:
             self._fail(f"groups are nested more than {_MAX_NESTING} deep")
         options = list(self._sequence(depth).items())
         while self._take("|"):
-            checkpoint()
             options += self._sequence(depth).items()
         return gather(options)
 
@@ -125,6 +126,7 @@ class _Parser:
         return {FREE: Repeat(one_of(list(atom.values())), least, most)}
 
     def _atom(self, depth: int) -> Anchored:
+        checkpoint()
         start = self._at
         if self._match(_COUNT):
             self._fail("there is nothing to repeat")

@@ -7,8 +7,10 @@ terminal of its own, which leaves every choice to the parser.
 import re
 
 from strictcall.errors import GrammarError
-from strictcall.grammar.syntax.regex import ANY, character_class
+from strictcall.grammar.regex.chars import ALL, merge, minus
+from strictcall.grammar.syntax.regex import ANY, NOTHING, character_class
 from strictcall.grammar.syntax.source import Rules, SourceToken, Tokens, error_at, scan
+from strictcall.stopping import checkpoint
 
 _DEEPEST = 100
 _LEXER = re.compile(
@@ -66,8 +68,7 @@ class _Parser:
             case "name", _:
                 return self._rules.name(token)
             case "literal", text:
-                codes = (_code(char, token) for char in _CHARACTER.findall(text[1:-1]))
-                terminals = (f"/{character_class([(code, code)], False)}/" for code in codes)
+                terminals = (_literal(char, token) for char in _CHARACTER.findall(text[1:-1]))
                 return " ".join(terminals) or '""'
             case "set", _:
                 return f"/{_set(token)}/"
@@ -92,6 +93,17 @@ def _repeat(token: SourceToken) -> str:
     return "".join(token.text.split())
 
 
+def _literal(char: str, token: SourceToken) -> str:
+    checkpoint()
+    code = _code(char, token)
+    if (regex := character_class([(code, code)], False)) == NOTHING:
+        raise error_at(
+            token.line,
+            f"{char} is no character. Those end at \\U0010FFFF, and leave out \\uD800 to \\uDFFF.",
+        )
+    return f"/{regex}/"
+
+
 def _set(token: SourceToken) -> str:
     negated = token.text.startswith("[^")
     chars = _CHARACTER.findall(token.text[1 + negated : -1])
@@ -102,7 +114,10 @@ def _set(token: SourceToken) -> str:
         last = index + 2 if index + 2 < len(chars) and chars[index + 1] == "-" else index
         ranges.append((_code(chars[index], token), _code(chars[last], token)))
         index = last + 1
-    return character_class(ranges, negated)
+    regex = character_class(ranges, negated)
+    if regex == NOTHING or (negated and not minus(ALL, merge(ranges))):
+        raise error_at(token.line, f"the class {token.text:.60} matches no character.")
+    return regex
 
 
 def _code(char: str, token: SourceToken) -> int:

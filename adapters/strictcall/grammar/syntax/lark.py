@@ -2,8 +2,8 @@
 
 import re
 
-from strictcall.grammar.syntax.bounds import QUOTED, endless_rule
-from strictcall.grammar.syntax.source import endless_error, error_at, scan
+from strictcall.grammar.syntax.bounds import QUOTED, costly_rule
+from strictcall.grammar.syntax.source import error_at, rule_error, scan
 
 _LEXER = re.compile(
     rf"""(?P<skip>{QUOTED})
@@ -27,6 +27,6 @@ def from_lark(source: str) -> str:
     for token in scan(_LEXER, source):
         if token.kind in _REFUSED:
             raise error_at(token.line, _REFUSED[token.kind].format(token.text))
-    if endless := endless_rule(source):
-        raise endless_error(*endless)
+    if costly := costly_rule(source):
+        raise rule_error(*costly)
     return source

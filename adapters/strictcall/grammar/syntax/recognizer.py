@@ -1,45 +1,61 @@
 """Matches text against a rule byte by byte, with no model and no backtracking."""
 
-import functools
 import re
+from functools import cached_property
 
-from llguidance import LLTokenizer
+from llguidance import LLMatcher
 
 from strictcall.errors import GrammarError
+from strictcall.grammar.backends.guard import Probe
 from strictcall.grammar.backends.lark import to_lark
-from strictcall.grammar.backends.llguidance import new_matcher
+from strictcall.grammar.backends.llguidance import byte_matcher
 from strictcall.grammar.rules import Lark, Rule
-from strictcall.grammar.syntax.bounds import MAX_SHORTEST
 from strictcall.grammar.syntax.source import error_at
+from strictcall.stopping import checkpoint
 
 _ERROR = re.compile(r"(?s)(?:at )?(?:(\d+)\(\d+\): )?(.*?)(?:\n +\d+ \| .*)?")
+# Bytes that are read in one call, which holds the GIL.
+_SECTION = 64
+
+
+def check_usable(rule: Rule, own_lines: bool = False) -> None:
+    """Refuses, before it reaches the worker, a rule that does not compile or soon fails.
+
+    `own_lines` says that the rule is the user's own Lark, so its line numbers are theirs.
+    """
+    grammar = to_lark(rule)
+    Probe(_compile(rule, grammar, own_lines), len(grammar)).explore()
+
+
+def _compile(rule: Rule, grammar: str, own_lines: bool = False) -> LLMatcher:
+    matcher = byte_matcher(grammar)
+    if not matcher.is_error():
+        return matcher
+    found = _ERROR.fullmatch(matcher.get_error())
+    assert found
+    line, problem = found[1], found[2].strip()
+    if line and own_lines:
+        raise error_at(max(int(line) - 1, 1), f"{problem:.500}")
+    what = "grammar" if isinstance(rule, Lark) else "constraint"
+    raise GrammarError(f"The {what} does not compile: {problem.splitlines()[-1]:.500}")
 
 
 class Recognizer:
-    def __init__(self, rule: Rule, own_lines: bool = False) -> None:
-        """`own_lines` says that the rule is the user's own Lark, so its line numbers are theirs."""
-        self._start = new_matcher(_bytes(), to_lark(rule))
-        if not self._start.is_error():
-            return
-        found = _ERROR.fullmatch(self._start.get_error())
-        assert found
-        line, problem = found[1], found[2].strip()
-        if line and own_lines:
-            raise error_at(int(line), f"{problem:.500}")
-        what = "grammar" if isinstance(rule, Lark) else "constraint"
-        raise GrammarError(f"The {what} does not compile: {problem.splitlines()[-1]:.500}")
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
 
-    def check_start(self) -> None:
-        """Refuses, before it reaches the worker, a rule that fails at its very first step."""
-        matcher = self._start.deep_copy()
-        endless = len(matcher.compute_ff_bytes()) > MAX_SHORTEST
-        matcher.compute_bitmask()
-        if endless or matcher.is_error():
-            raise GrammarError("The constraint matches no text, or none of a usable length.")
+    @cached_property
+    def _start(self) -> LLMatcher:
+        return _compile(self._rule, to_lark(self._rule))
 
     def matches(self, text: str) -> bool:
         matcher, data = self._start.deep_copy(), text.encode(errors="surrogatepass")
-        return matcher.try_consume_tokens(list(data)) == len(data) and matcher.is_accepting()
+        for start in range(0, len(data), _SECTION):
+            checkpoint()
+            section = list(data[start : start + _SECTION])
+            if matcher.try_consume_tokens(section) < len(section):
+                return False
+        return matcher.is_accepting()
 
     def ends(self, data: bytes, start: int) -> list[int]:
         """Every `end` for which `data[start:end]` matches, in rising order."""
@@ -51,8 +67,3 @@ class Recognizer:
             if matcher.is_accepting():
                 ends.append(position + 1)
         return ends
-
-
-@functools.cache
-def _bytes() -> LLTokenizer:
-    return LLTokenizer("byte")

@@ -6,9 +6,12 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from strictcall.errors import GrammarError
+from strictcall.grammar.rules import UserRegex
+from strictcall.grammar.size import check_regex
+from strictcall.stopping import checkpoint
 
 ANY = "(?s:.)"
-_NOTHING = r"[^\s\S]"
+NOTHING = r"[^\s\S]"
 # Python has no \p{...}, so each one passes through its parser as a private-use character.
 _PROPERTY = re.compile(r"(?s)\\(?:[pP](?:\{[\w=&^ -]+\}|[A-Z])|.)|\[:[a-z]{4,6}:\]")
 _FIRST_STAND_IN = 0x10F000
@@ -39,18 +42,20 @@ def character_class(ranges: list[tuple[int, int]], negated: bool, more: str = ""
         if low <= high
     ]
     if not (parts or more):
-        return ANY if negated else _NOTHING
+        return ANY if negated else NOTHING
     return f"[{'^' if negated else ''}{''.join(parts)}{more}]"
 
 
-def from_python(pattern: str) -> str:
+def from_python(pattern: str) -> UserRegex:
     """The result is matched whole, so anchors at the ends are dropped."""
     try:
-        return _Translation(pattern).write()
+        regex = _Translation(pattern).write()
+        check_regex(regex)
     except (re.error, OverflowError, ValueError) as error:
         raise GrammarError(f"The regex {pattern!r:.200} cannot be used: {error}.") from None
     except RecursionError:
         raise GrammarError(f"The regex {pattern!r:.200} is nested too deeply.") from None
+    return UserRegex(regex)
 
 
 class _Translation:
@@ -84,6 +89,7 @@ class _Translation:
         )
 
     def _node(self, kind: str, value: Any, flags: int, first: bool, last: bool) -> str:
+        checkpoint()
         match kind:
             case "LITERAL" if not flags & re.IGNORECASE and value < 0xD800:
                 return _character(value)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
+from strictcall.stopping import checkpoint
+
 _CATEGORIES = {
     "CATEGORY_DIGIT": r"\d",
     "CATEGORY_NOT_DIGIT": r"\D",
@@ -35,6 +37,7 @@ def _sequence(nodes: Any, flags: int) -> str:
 
 
 def _node(kind: Any, value: Any, flags: int) -> str:
+    checkpoint()
     match kind.name:
         case "LITERAL" if not flags & re.IGNORECASE:
             return f'"{_character(value)}"'

@@ -5,19 +5,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from strictcall.errors import GrammarError
-from strictcall.grammar.syntax.bounds import MAX_SHORTEST, endless_rule
+from strictcall.grammar.syntax.bounds import costly_rule
+from strictcall.stopping import checkpoint
 
 
 def error_at(line: int, problem: str) -> GrammarError:
     return GrammarError(f"The grammar has an error at line {line}: {problem}")
 
 
-def endless_error(name: str, line: int) -> GrammarError:
-    return error_at(
-        line,
-        f"the rule {name!r} never ends, or needs more than {MAX_SHORTEST:,} characters. "
-        "A recursive rule needs an option that does not recur.",
-    )
+def rule_error(name: str, line: int, problem: str) -> GrammarError:
+    return error_at(line, f"the rule {name!r:.60} {problem}")
 
 
 class SourceToken(NamedTuple):
@@ -34,6 +31,7 @@ def scan(lexer: re.Pattern[str], source: str) -> Iterator[SourceToken]:
     """The name of the group that matched is the kind. `skip` is left out, and `end` comes last."""
     position, line, last_line = 0, 1, 1
     while position < len(source):
+        checkpoint()
         found = lexer.match(source, position)
         if not found:
             rest = source[position:].partition("\n")[0]
@@ -56,6 +54,7 @@ class Tokens:
         return self._tokens[min(self._position + ahead, len(self._tokens) - 1)]
 
     def take(self) -> SourceToken:
+        checkpoint()
         self._position += 1
         return self.peek(-1)
 
@@ -102,7 +101,7 @@ class Rules:
                 raise error_at(line, f"the rule {original!r} is not defined.")
         bodies = {"start": start, **self.bodies}
         source = "\n".join(f"{name}: {body}" for name, body in bodies.items())
-        if endless := endless_rule(source):
-            head = self._heads.get(endless[0], self._head)
-            raise endless_error(head.text, head.line)
+        if costly := costly_rule(source):
+            head = self._heads.get(costly.name, self._head)
+            raise rule_error(head.text, head.line, costly.problem)
         return source

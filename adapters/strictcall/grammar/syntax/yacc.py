@@ -3,8 +3,9 @@
 import re
 
 from strictcall.errors import GrammarError
+from strictcall.grammar.backends.llguidance import is_empty
 from strictcall.grammar.rules import Pattern
-from strictcall.grammar.syntax.recognizer import Recognizer
+from strictcall.grammar.syntax.recognizer import check_usable
 from strictcall.grammar.syntax.regex import from_python, literal
 from strictcall.grammar.syntax.source import Rules, SourceToken, Tokens, error_at, scan
 
@@ -111,5 +112,7 @@ def _regex(pattern: str) -> str:
         pattern = re.sub(escape_or_class, lambda m: r"\." if m[0] == r"\\." else m[0], pattern)
     regex = from_python(pattern)
     if r"\p" in pattern.lower():  # Only the engine knows the names of Unicode properties.
-        Recognizer(Pattern(regex))
+        check_usable(Pattern(regex))
+    elif "[^" in regex and is_empty(Pattern(regex)):
+        raise GrammarError(f"The regex {pattern!r:.200} matches no text.")
     return regex

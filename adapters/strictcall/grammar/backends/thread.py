@@ -1,22 +1,24 @@
-"""Runs native code that recurses once per rule, where an overflow would end the process."""
+"""Runs a native compiler on a thread of its own, which the request can stop waiting for.
+
+The thread has a large stack: llguidance recurses once per rule, and an overflow ends the process.
+"""
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from strictcall.stopping import checkpoint
+
 _T = TypeVar("_T")
-# Any thread has room for this depth.
-_SHALLOW = 64
+POLL_SECONDS = 0.02
 _BYTES_PER_LEVEL = 16 * 1024
 # Windows allows no more. The system commits only what is used.
 _MOST_BYTES = 255 * 1024 * 1024
 _setting = threading.Lock()
 
 
-def with_stack_for(depth: int, call: Callable[[], _T]) -> _T:
-    if depth <= _SHALLOW:
-        return call()
+def on_own_thread(call: Callable[[], _T], depth: int = 0) -> _T:
     result: Future[_T] = Future()
 
     def run() -> None:
@@ -32,4 +34,6 @@ def with_stack_for(depth: int, call: Callable[[], _T]) -> _T:
             threading.Thread(target=run, name="strictcall-compile", daemon=True).start()
         finally:
             threading.stack_size(usual)
+    while not wait([result], POLL_SECONDS).done:
+        checkpoint()
     return result.result()
