@@ -2,12 +2,14 @@
 
 import base64
 import io
+import threading
 
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
+from PIL.PngImagePlugin import PngImageFile
 
-from strictcall import InvalidRequestError, image_part
+from strictcall import GenerationError, InvalidRequestError, image_part, stopping
 from strictcall.engine.projector_file import projector_for
 from strictcall.images import read_pixels
 from strictcall.model import runtime_of
@@ -54,7 +56,7 @@ def assert_is_the_page(url):
         *(pytest.param(turned(it), id=f"turned {it}") for it in ("JPEG", "PNG", "TIFF", "WEBP")),
         pytest.param(saved(PAGE.convert("1"), "TIFF", compression="group4"), id="fax"),
         pytest.param(saved(PAGE.convert("CMYK"), "JPEG"), id="CMYK"),
-        pytest.param(saved(Image.fromarray(INK.astype(np.uint16) * 250 + 300)), id="16 bits"),
+        pytest.param(saved(Image.fromarray(INK.astype(np.uint16) * 255 + 300)), id="16 bits"),
         pytest.param(on_clear(), id="transparent"),
         pytest.param(saved(PAGE, "MPO", save_all=True, append_images=[PAGE]), id="with a preview"),
     ],
@@ -63,6 +65,70 @@ def test_a_page_is_the_same_however_it_was_saved(data, tmp_path):
     (file := tmp_path / "scan 1.dat").write_bytes(data)
     for source in (data, file, str(file), Image.open(io.BytesIO(data))):
         assert_is_the_page(image_part(source)["image_url"]["url"])
+
+
+def levels(values, kind, form="TIFF", **options):
+    return saved(Image.fromarray(np.array([values] * 2, kind)), form, **options)
+
+
+@pytest.mark.parametrize(
+    ("data", "greys"),
+    [
+        pytest.param(levels([6554, 6554], "uint16", "PNG"), [26, 26], id="flat 16 bits"),
+        pytest.param(
+            levels([0, 1, 32896], "uint16", "PNG", transparency=0), [255, 0, 128], id="tRNS"
+        ),
+        pytest.param(levels([6554, 65535], ">u2"), [26, 255], id="big-endian"),
+        pytest.param(levels([0, 65535], "uint16", tiffinfo={262: 0}), [255, 0], id="white is 0"),
+        pytest.param(levels([1, np.nan, 1], "float32"), [255] * 3, id="NaN"),
+        pytest.param(levels([np.nan] * 2, "float32"), [255] * 2, id="all NaN"),
+        pytest.param(levels([-np.inf, 0.2, np.inf], "float32"), [0, 51, 255], id="infinite"),
+        pytest.param(levels([-0.02, 0.2, 1.03], "float32"), [0, 51, 255], id="overshoot"),
+        pytest.param(levels([0, 100], "float32"), [0, 100], id="floats to 255"),
+        pytest.param(levels([0, 6554], "int32"), [0, 26], id="32 bits"),
+    ],
+)
+def test_deep_levels_keep_their_brightness(data, greys):
+    for url in (url_of(data), image_part(Image.open(io.BytesIO(data)))["image_url"]["url"]):
+        assert list(read_pixels(url).rgb[::3]) == greys * 2
+
+
+@pytest.mark.parametrize("values", [[0, 5], [-1000, 3000], [0, 1e9]])
+def test_levels_of_an_unknown_scale_are_refused(values):
+    with pytest.raises(InvalidRequestError, match="which is white"):
+        read_pixels(url_of(levels(values, "float32")))
+
+
+def test_a_pillow_image_that_cannot_be_read_is_refused_by_name():
+    (closed := PAGE.copy()).close()
+    cut = Image.open(io.BytesIO(saved(PAGE)[:-30]))
+    for image, message in [
+        (cut, "cut short"),
+        (closed, "closed"),
+        (Image.new("La", (4, 4)), "mode"),
+        (Image.new("RGB", (0, 0)), "empty"),
+        (Image.new("1", (8001, 8000)), "64,000,000"),
+    ]:
+        with pytest.raises(InvalidRequestError, match=message):
+            image_part(image)
+
+
+def test_decoding_ends_where_it_is_cancelled(monkeypatch):
+    data = saved(Image.fromarray(np.random.default_rng(0).integers(0, 256, (256, 256), "uint8")))
+    stop, sizes, read = threading.Event(), [], PngImageFile.load_read
+    monkeypatch.setattr(stopping, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(stopping, "_SLICE", 0)
+
+    def read_and_leave(image, size):
+        sizes.append(size)
+        block = read(image, size)
+        stop.set()
+        return block
+
+    monkeypatch.setattr(PngImageFile, "load_read", read_and_leave)
+    with stopping.limited(stop), pytest.raises(GenerationError, match="cancelled"):
+        read_pixels(url_of(data))
+    assert sum(sizes) < len(data) / 10
 
 
 def test_a_large_scan_is_scaled_down_in_proportion():

@@ -10,10 +10,15 @@ from typing import Any
 from strictcall.errors import ModelLoadError, ModelNotFoundError
 
 _PART = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
+_MODELS = "models--"
 
 
 class UnreachableError(ModelLoadError):
     """The hub did not answer, so only what is on disk can be used."""
+
+
+class NotOnDiskError(ModelNotFoundError):
+    """The hub did not give a file, and the commit that was last seen does not have it here."""
 
 
 def download(repo_id: str, filename: str, **options: Any) -> Path:
@@ -70,33 +75,52 @@ def cached_snapshots(
     cache_dir: str | os.PathLike[str] | None = None, revision: str | None = None
 ) -> list[tuple[str, Path]]:
     """Each repository's name and folder. With no `revision`, `main` comes before older commits."""
-    from huggingface_hub import constants, errors, scan_cache_dir
-
-    try:
-        cache = scan_cache_dir(Path(cache_dir or constants.HF_HUB_CACHE))
-    except errors.CacheNotFound:
-        return []
+    # huggingface_hub's own scan leaves out a whole repository for one stale ref or dangling link.
     return [
-        (repo.repo_id, commit.snapshot_path)
-        for repo in sorted(cache.repos, key=lambda repo: repo.repo_id)
-        for commit in sorted(repo.revisions, key=lambda c: ("main" not in c.refs, -c.last_modified))
-        if repo.repo_type == "model" and _is_revision(commit, revision or "main")
+        (repo.name.removeprefix(_MODELS).replace("--", "/"), snapshot)
+        for repo in _repositories(cache_dir)
+        for snapshot in _snapshots(repo, revision or "main")
     ]
 
 
-def _is_revision(commit: Any, revision: str) -> bool:
-    # A download moves `main` to the newest commit, and leaves earlier files under one with no name.
-    return revision in (commit.commit_hash, *commit.refs) or (
-        revision == "main" and not commit.refs
-    )
+def snapshot_of(path: Path) -> Path | None:
+    """The folder of the commit, for a file in the hub's cache."""
+    for folder in path.parents:
+        if folder.parent.name == "snapshots" and folder.parent.parent.name.startswith(_MODELS):
+            return folder
+    return None
+
+
+def _repositories(cache_dir: str | os.PathLike[str] | None) -> list[Path]:
+    from huggingface_hub import constants
+
+    return sorted(Path(cache_dir or constants.HF_HUB_CACHE).expanduser().glob(f"{_MODELS}*"))
+
+
+def _snapshots(repo: Path, revision: str) -> list[Path]:
+    refs = repo / "refs"
+    commits = {name: (refs / name).read_text(errors="replace").strip() for name in files_in(refs)}
+    folders = [folder for folder in repo.glob("snapshots/*") if folder.is_dir()]
+    found = [folder for folder in folders if folder.name == commits.get(revision, revision)]
+    if revision == "main":
+        # A download moves it to the newest commit, and leaves earlier files under one with no name.
+        unnamed = [folder for folder in folders if folder.name not in commits.values()]
+        found += sorted(unnamed, key=_first_download, reverse=True)
+    return found
+
+
+def _first_download(snapshot: Path) -> float:
+    return min((path.lstat().st_mtime for path in snapshot.rglob("*")), default=0)
 
 
 def local_folders(repo_id: str, **options: Any) -> list[Path]:
     """Where earlier downloads with these options put the repository's files."""
     if options.get("local_dir"):
         return [Path(options["local_dir"]).expanduser()]
-    snapshots = cached_snapshots(options.get("cache_dir"), options.get("revision"))
-    return [folder for name, folder in snapshots if name.lower() == repo_id.lower()]
+    name = _MODELS + repo_id.replace("/", "--").lower()
+    repos = [repo for repo in _repositories(options.get("cache_dir")) if repo.name.lower() == name]
+    revision = options.get("revision") or "main"
+    return [snapshot for repo in repos for snapshot in _snapshots(repo, revision)]
 
 
 def files_in(folder: Path) -> list[str]:
@@ -105,16 +129,16 @@ def files_in(folder: Path) -> list[str]:
 
 def download_model(repo_id: str, pattern: str, **options: Any) -> Path:
     """Fetches the one file that matches `pattern`. Offline, it is sought among those on disk."""
-    if not set(pattern) & set("*?["):
-        return download_parts(repo_id, pattern, **options)
     try:
-        files = remote_files(repo_id, **options)
-    except UnreachableError:
+        if set(pattern) & set("*?["):
+            filename = _only_match(repo_id, remote_files(repo_id, **options), pattern)
+            return download_parts(repo_id, filename, **options)
+        return download_parts(repo_id, pattern, **options)
+    except (UnreachableError, NotOnDiskError):
         for folder in local_folders(repo_id, **options):
             if _matches(files := files_in(folder), pattern):
                 return folder / _only_match(repo_id, files, pattern)
         raise
-    return download_parts(repo_id, _only_match(repo_id, files, pattern), **options)
 
 
 def _matches(files: Collection[str], pattern: str) -> list[str]:
@@ -154,7 +178,9 @@ def _failure(what: str, repo_id: str, error: Exception) -> ModelLoadError:
         )
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
         # Its own text blames the connection, even for a token that lacks a permission.
-        return ModelNotFoundError(f"{start}, and it is not on disk: {error.__cause__}")
+        return NotOnDiskError(f"{start}, and it is not on disk: {error.__cause__}")
+    if isinstance(error, errors.LocalEntryNotFoundError):
+        return NotOnDiskError(f"{start}: {error}")
     if "NotFound" in type(error).__name__:
         return ModelNotFoundError(f"{start}: {error}")
     status = getattr(getattr(error, "response", None), "status_code", None)

@@ -15,6 +15,7 @@ from strictcall.chat.format import ChatFormat, DialectSetting
 from strictcall.chat.render.generic import GenericFormat, NoActionSetting
 from strictcall.chat.reply.argument_rule import answer_key, answer_rule
 from strictcall.chat.source import TemplateSetting
+from strictcall.engine import ollama_blobs
 from strictcall.engine.engine import Engine
 from strictcall.engine.fingerprint import digest_of, reply_facts
 from strictcall.engine.native import borrowed
@@ -25,11 +26,13 @@ from strictcall.errors import (
     ContextOverflowError,
     InvalidRequestError,
     ModelClosedError,
+    ModelLoadError,
     warn_without_effect,
 )
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.grammar.matcher import Matcher
 from strictcall.messages import Message, Request
+from strictcall.names import ollama
 from strictcall.options.loading import parse_settings
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
@@ -64,22 +67,34 @@ class Runtime:
         given = {name: value for name, value in defaults.items() if value is not None}
         self._defaults = parse_options(Options, given).given()
         generic = GenericFormat(no_action, function_template)
-        name = None
+        found = None
         if isinstance(source, str | os.PathLike):
             parse_settings(settings)  # A misspelt setting should not wait for a download.
             found = names.resolve(source, settings)
-            name, source, settings = found.name, found.path, found.settings
-        self.engine = engine = _acquire(source, settings)
+        self.engine = engine = _open(found) if found else _borrow(source, settings)
         self._finalizer = weakref.finalize(self, engine.release_later)
         self.path: Path = engine.weights.path
-        self.name = name or self.path.stem
+        found = found or names.Located(self.path.stem, self.path)
+        self.name = found.name
         self.context_size = engine.context_size
         self.vocabulary = engine.vocabulary
+        # The request options that come with its name, such as those of an Ollama Modelfile.
+        self.named_defaults = found.defaults
+        self._preamble = tuple(Message(role, text) for role, text in found.messages)
         try:
-            self._defaults = engine.weights.sampling_defaults | self._defaults
-            metadata = engine.weights.metadata
+            self._defaults = {
+                **engine.weights.sampling_defaults,
+                **found.defaults,
+                **self._defaults,
+            }
             self.chat = ChatFormat(
-                self.vocabulary, metadata, generic, chat_template, dialect, engine.projector
+                self.vocabulary,
+                engine.weights.metadata,
+                generic,
+                chat_template,
+                dialect,
+                engine.images,
+                found.no_template,
             )
         except BaseException:
             self.close()
@@ -92,6 +107,7 @@ class Runtime:
             "backend": backend,
             "no_action": dict(no_action) if isinstance(no_action, Mapping) else no_action,
             "function_template": function_template,
+            "messages": found.messages,
         }
 
     @functools.cached_property
@@ -101,7 +117,7 @@ class Runtime:
         The first one on a machine reads the model's files whole.
         """
         engine = self.engine
-        projector = engine.projector.file if engine.projector else None
+        projector = engine.projector.digest if engine.projector else None
         loaded = reply_facts(engine.weights, engine.settings, projector)
         return digest_of([loaded, self.chat.templates, self._choices, self._defaults])
 
@@ -160,6 +176,11 @@ class Runtime:
         self.engine.embedder.check_embeds()
 
     @property
+    def sees_images(self) -> bool:
+        """Whether the model has a projector, as far as is known without a request to the hub."""
+        return bool(self.engine.projector and self.engine.projector.is_expected)
+
+    @property
     def reranks(self) -> bool:
         """Whether the model is a cross-encoder."""
         return self.engine.reranker.reranks
@@ -184,7 +205,8 @@ class Runtime:
         """With the model's defaults, the tools to show, and its quotes tied to their sources."""
         _check_length(request, self.context_size)
         options = request.options.model_copy(update=self._defaults | request.options.given())
-        return with_sources(narrowed(dataclasses.replace(request, options=options)))
+        request = with_sources(narrowed(dataclasses.replace(request, options=options)))
+        return _with_preamble(request, self._preamble)
 
 
 def check_backend(backend: Backend) -> Backend:
@@ -216,9 +238,33 @@ def _syntax(dialect: Dialect) -> dict[str, Any]:
     return dataclasses.asdict(dialect) | {"origin": None}
 
 
-def _acquire(source: Any, settings: Mapping[str, Any]) -> Engine:
-    if isinstance(source, Path):
-        return Engine.acquire(source, parse_settings(settings))
+def _with_preamble(request: Request, preamble: tuple[Message, ...]) -> Request:
+    """As in Ollama, a conversation's own system message takes the place of the model's."""
+    turns = request.prompt
+    if isinstance(turns, str) or not preamble:
+        return request
+    if turns and turns[0].role == "system":
+        examples = preamble[1:] if preamble[0].role == "system" else preamble
+        return dataclasses.replace(request, prompt=(turns[0], *examples, *turns[1:]))
+    return dataclasses.replace(request, prompt=preamble + turns)
+
+
+def _open(found: names.Located) -> Engine:
+    try:
+        return Engine.acquire(found.path, ollama_blobs.settings_for(found), found.projector)
+    except ModelLoadError as error:
+        if not found.name.startswith(ollama.PREFIX):
+            raise
+        advice = (
+            f" {ollama.where_else(found.name)}"
+            if isinstance(error, ollama_blobs.ConversionError)
+            else ""
+        )
+        # A blob's own name is a hash.
+        raise type(error)(f"{found.name}: {error}{advice}") from None
+
+
+def _borrow(source: Any, settings: Mapping[str, Any]) -> Engine:
     if not borrowed.is_llama(source):
         raise InvalidRequestError(
             f"model_path must be a path, a name or a llama_cpp.Llama, not {type(source).__name__}."

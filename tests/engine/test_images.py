@@ -1,7 +1,9 @@
 """Images through the engine: tiny projectors against mtmd's own evaluation, and then SmolVLM."""
 
+import asyncio
 import ctypes
 import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,12 +13,13 @@ from pydantic import BaseModel
 
 import strictcall
 from strictcall import Generator, Model, errors, image_part
-from strictcall.engine.native import devices, projector
+from strictcall.engine.native import devices, image_encoder, projector
 from strictcall.engine.native.context import NativeContext, context_params, open_context
 from strictcall.engine.native.library import bindings
 from strictcall.engine.native.mtmd import Chunks, mtmd_bindings
 from strictcall.model import runtime_of
-from tests.support.tiny import CHATML, write_tiny_model, write_tiny_projector
+from strictcall.runtime import Runtime
+from tests.support.tiny import CHATML, write_patch_projector, write_tiny_model, write_tiny_projector
 
 pytestmark = pytest.mark.skipif(
     not hasattr(bindings(), "llama_model_n_embd_inp"), reason="needs a newer mtmd"
@@ -80,8 +83,8 @@ def by_mtmd(model, text, *images):
 @pytest.fixture
 def encoded(monkeypatch):
     """A list that gains an item for each tile that is encoded."""
-    encode, tiles = projector.Projector._encode, []
-    monkeypatch.setattr(projector.Projector, "_encode", lambda *it: tiles.append(1) or encode(*it))
+    encode, tiles = projector.Projector.encode, []
+    monkeypatch.setattr(projector.Projector, "encode", lambda *it: tiles.append(1) or encode(*it))
     return tiles
 
 
@@ -107,7 +110,7 @@ def test_images_are_right_in_a_batch_whose_passes_find_the_cache_full(
     tmp_path, monkeypatch, kind, eyes
 ):
     images, random = [noise(seed % 4) for seed in range(8)], np.random.default_rng(0)
-    decode, evaluate = NativeContext.decode, projector.Projector.evaluate
+    decode, evaluate = NativeContext.decode, projector.Projector.decode
     with seeing(tmp_path, kind, eyes) as model:
         scheduler = type(runtime_of(model).engine._worker._scheduler)
         make_room = scheduler.make_room
@@ -116,7 +119,7 @@ def test_images_are_right_in_a_batch_whose_passes_find_the_cache_full(
             NativeContext, "decode", lambda *it: random.random() > 0.1 and decode(*it)
         )
         monkeypatch.setattr(
-            projector.Projector, "evaluate", lambda *it: random.random() > 0.1 and evaluate(*it)
+            projector.Projector, "decode", lambda *it: random.random() > 0.1 and evaluate(*it)
         )
         with ThreadPoolExecutor(8) as pool:
             answers = list(pool.map(lambda at: ask(model, images[at], f"Q{at}")[0], range(8)))
@@ -171,9 +174,10 @@ def test_nothing_of_a_finished_request_is_held_without_bound(tmp_path):
             ask(model, noise(seed), "?")
         ask(model, "Text alone")
         gc.collect()
-        eyes = runtime_of(model).engine.projector
-        assert not eyes._waiting
-        assert len(set(eyes._pictures.values())) <= 1
+        images = runtime_of(model).engine.images
+        assert not (images._waiting or images.jobs)
+        images._recent.clear()
+        assert len(images._alive) <= 5
 
 
 def test_text_cannot_stand_for_an_image(tmp_path):
@@ -213,13 +217,146 @@ def test_too_many_images_are_refused_before_all_are_read(tmp_path):
     with seeing(tmp_path, n_ctx=1024) as model:
         with pytest.raises(strictcall.ContextOverflowError, match="Send fewer"):
             ask(model, *map(noise, range(100)))
-        assert len(runtime_of(model).engine.projector._layouts) < 10
+        assert len(runtime_of(model).engine.images._layouts) < 10
 
 
 def test_an_image_that_needs_one_pass_must_fit_in_one(tmp_path):
     model = seeing(tmp_path, "window", "whole", n_batch=8)
     with model, pytest.raises(strictcall.InvalidRequestError, match="n_ubatch"):
         ask(model, noise(1), "?")
+
+
+@pytest.mark.parametrize(("size", "least"), [((1920, 1080), 450), ((5000, 3000), 300)])
+def test_an_image_too_large_for_a_pass_is_scaled_to_fit(tmp_path, size, least):
+    write_patch_projector(tmp_path / "mmproj-tiny.gguf")
+    path = write_tiny_model(tmp_path / "tiny.gguf", "window", control=["<|image>", "<image|>"])
+    screenshot = noise(1, 192, 108).resize(size, Image.Resampling.NEAREST).convert("L")
+    call = {"id": "call_1", "function": {"name": "screenshot", "arguments": "{}"}}
+    shown = turn(screenshot, "What is it?")
+    result = {"role": "tool", "tool_call_id": "call_1", "content": shown[0]["content"][:1]}
+    with Model(path, n_gpu_layers=0) as model:
+        for messages in (
+            shown,
+            [*turn("Look."), {"role": "assistant", "tool_calls": [call]}, result],
+        ):
+            assert least < sum(token < 0 for token in model.tokenize_chat(messages)) <= 512
+            # As if other images had come between, so that this one is scaled again.
+            runtime_of(model).engine.images._waiting.clear()
+            reply = model.create_chat_completion(messages, max_tokens=1)
+            assert reply["usage"]["completion_tokens"] == 1
+
+
+@pytest.fixture
+def stuck(monkeypatch):
+    """Encoding lasts until it is cancelled. The events say that it has begun, and ended."""
+    encode, begun, ended = projector.Projector.encode, threading.Event(), threading.Event()
+
+    def slowly(self, chunk, is_cancelled):
+        begun.set()
+        while not is_cancelled():
+            ended.wait(0.01)
+        ended.set()
+        return encode(self, chunk, is_cancelled)
+
+    monkeypatch.setattr(projector.Projector, "encode", slowly)
+    return begun, ended
+
+
+def test_text_goes_on_while_an_image_is_encoded_and_closing_ends_that(tmp_path, stuck):
+    with ThreadPoolExecutor(1) as pool, seeing(tmp_path) as model:
+        waiting = pool.submit(ask, model, noise(1), "?")
+        assert stuck[0].wait(30)
+        assert ask(model, "Text")[1]["completion_tokens"] == 1
+        assert runtime_of(model).engine.queue() == (0, 1)
+    assert isinstance(waiting.exception(), strictcall.ModelClosedError)
+
+
+def test_a_timeout_ends_the_encoding(tmp_path, stuck):
+    with seeing(tmp_path) as model:
+        messages = turn(noise(1), "?")
+        model.tokenize_chat(messages)
+        with pytest.raises(strictcall.RequestTimeoutError):
+            model.create_chat_completion(messages, timeout=0.5)
+        assert stuck[1].wait(30)
+
+
+def test_an_encoding_that_is_cancelled_ends_early_and_is_not_kept(tmp_path, monkeypatch):
+    encode, asked = projector.Projector.encode, []
+
+    def cancelled_at_the_first_pause(self, chunk, _):
+        return encode(self, chunk, lambda: asked.append(1) or len(asked) > 1)
+
+    with seeing(tmp_path) as model:
+        with monkeypatch.context() as patch:
+            patch.setattr(projector.Projector, "encode", cancelled_at_the_first_pause)
+            with pytest.raises(strictcall.GenerationError, match="cancelled"):
+                ask(model, noise(1), "?")
+        # Before it, in its first pause, and after it.
+        assert len(asked) == 3
+        assert ask(model, noise(1), "?")[0] == by_mtmd(model, "@?", noise(1))
+
+
+def test_no_more_images_are_read_for_a_caller_who_has_left(tmp_path, monkeypatch):
+    read, begun, left, done = image_encoder.read_pixels, *(threading.Event() for _ in range(3))
+    urls, look = [], Runtime.prepare
+
+    def slowly(url):
+        urls.append(url)
+        begun.set()
+        left.wait(30)
+        # Past the first milliseconds of a request, which are never interrupted.
+        threading.Event().wait(0.02)
+        return read(url)
+
+    def prepare(*arguments):
+        try:
+            return look(*arguments)
+        finally:
+            done.set()
+
+    async def leave(model):
+        task = asyncio.create_task(Generator(model, bool).acall(turn(*map(noise, range(8)), "?")))
+        await asyncio.to_thread(begun.wait, 30)
+        task.cancel()
+        await asyncio.wait([task])
+        left.set()
+
+    monkeypatch.setattr(image_encoder, "read_pixels", slowly)
+    monkeypatch.setattr(Runtime, "prepare", prepare)
+    with seeing(tmp_path) as model:
+        asyncio.run(leave(model))
+        assert done.wait(30)
+    assert len(urls) == 1
+
+
+def test_an_encoded_image_is_not_read_again_and_none_is_read_on_the_worker(tmp_path, monkeypatch):
+    read, threads = image_encoder.read_pixels, []
+    monkeypatch.setattr(
+        image_encoder,
+        "read_pixels",
+        lambda url: threads.append(threading.current_thread().name) or read(url),
+    )
+    with seeing(tmp_path) as model:
+        ask(model, *map(noise, range(6)), "?")
+        assert len(threads) > 6 and "strictcall-worker" not in threads
+        threads.clear()
+        ask(model, "A new first word", *[noise(1)] * 4, "?")
+    assert threads == []
+
+
+def test_scopes_share_no_work_on_images(tmp_path, encoded):
+    def tiles(**options):
+        encoded.clear()
+        model.create_chat_completion(turn(noise(1), "?"), max_tokens=1, **options)
+        return len(encoded)
+
+    with seeing(tmp_path) as model:
+        images = runtime_of(model).engine.images
+        count = tiles(cache_prompt=False)
+        assert count and not (images._layouts or images._recent or images._waiting)
+        asked = [{}, {"cache_salt": "a"}, {"user": "ann"}, {"cache_prompt": False}]
+        assert [tiles(**options) for options in asked] == [count] * 4
+        assert [tiles(**options) for options in asked] == [0, 0, 0, count]
 
 
 def test_image_max_tokens_bounds_an_image_or_says_that_it_cannot(tmp_path, monkeypatch):

@@ -107,22 +107,51 @@ def go_offline(monkeypatch):
     return lambda: monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
 
 
+def store_blob(store, data):
+    blob = store / "blobs" / f"sha256-{hashlib.sha256(data).hexdigest()}"
+    blob.parent.mkdir(parents=True, exist_ok=True)
+    blob.write_bytes(data)
+    return blob
+
+
+def digest(blob):
+    return blob.name.replace("-", ":")
+
+
 @pytest.fixture
 def ollama_pull(hub, tmp_path):
-    """Stores a model as `ollama pull` does. The keywords are its layers."""
+    """Stores a model as `ollama pull` does. The keywords are its layers.
+
+    With no place, the manifest is a blob too, as it is since 0.40.
+    """
 
     def pull(place, **layers):
-        blobs = tmp_path / "ollama" / "blobs"
-        manifest = tmp_path / "ollama" / "manifests" / place
-        for folder in (blobs, manifest.parent):
-            folder.mkdir(parents=True, exist_ok=True)
-        entries = []
-        for kind, data in layers.items():
-            digest = hashlib.sha256(data).hexdigest()
-            (blobs / f"sha256-{digest}").write_bytes(data)
-            media_type = f"application/vnd.ollama.image.{kind}"
-            entries.append({"mediaType": media_type, "digest": f"sha256:{digest}"})
-        manifest.write_text(json.dumps({"schemaVersion": 2, "layers": entries}))
+        store, prefix = tmp_path / "ollama", "application/vnd.ollama.image"
+        entries = [
+            {"mediaType": f"{prefix}.{kind}", "digest": digest(store_blob(store, data))}
+            for kind, data in layers.items()
+        ]
+        data = json.dumps({"schemaVersion": 2, "layers": entries}).encode()
+        if place is None:
+            return store_blob(store, data)
+        manifest = store / "manifests" / place
+        manifest.parent.mkdir(parents=True, exist_ok=True)
+        manifest.write_bytes(data)
         return manifest
 
     return pull
+
+
+@pytest.fixture
+def ollama_tag(tmp_path):
+    """Links a name to a manifest, or to a list of one for each runner, as Ollama 0.40 does."""
+
+    def tag(name, manifest=None, **children):
+        store = tmp_path / "ollama"
+        listed = [{"digest": digest(blob), "runner": runner} for runner, blob in children.items()]
+        manifest = manifest or store_blob(store, json.dumps({"manifests": listed}).encode())
+        link = store / "manifests-v2" / "ollama.example" / "library" / name / "latest"
+        link.parent.mkdir(parents=True)
+        link.symlink_to(Path("../../../../blobs", manifest.name))
+
+    return tag

@@ -1,7 +1,9 @@
 import pickle
+import shutil
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from strictcall import Generator, Model, ModelLoadError, ModelNotFoundError, names
 from strictcall.errors import InvalidRequestError
@@ -41,11 +43,73 @@ def test_a_name_loads_and_then_needs_no_network(hub, weights):
         ("m-Q4_K_M m-UD-Q4_K_XL", ":Q4_K_XL", "m-UD-Q4_K_XL"),
         ("m-q4_0 m-q4_0-00001-of-00002 m-q4_0-00002-of-00002", ":Q4_0", "m-q4_0"),
         ("a-Q8_0 b-Q8_0", ":b-Q8_0.gguf", "b-Q8_0"),
+        (
+            "Step3.7-flash-mtp-Q8_0 Q8_0/S-Q8_0-00001-of-00002 Q8_0/S-Q8_0-00002-of-00002",
+            ":Q8_0",
+            "S-Q8_0-00001-of-00002",
+        ),
+        ("g-qat-UD-Q4_K_XL MTP/g-Q8_0-MTP", "", "g-qat-UD-Q4_K_XL"),
+        ("m-Q2_K m-Q8_0-eagle3 dflash/m-Q4_K_M", "", "m-Q2_K"),
+        ("m-MTP-Q4_K_M m-MTP-Q8_0 mtp-m-Q4_K_M", "", "m-MTP-Q4_K_M"),
+        ("m-Q4_0 m-imatrix", ":m-imatrix.gguf", "m-imatrix"),
+        ("m-Q4_0 m-IQ4_XS-imatrix", ":m-IQ4_XS-imatrix.gguf", "m-IQ4_XS-imatrix"),
+        ("m-Q4_0 m-IQ4_XS-imatrix m-BF16.imatrix", ":IQ4_XS", "m-IQ4_XS-imatrix"),
+        ("m-Q8_0 m-Q8_0.imatrix", "", "m-Q8_0"),
     ],
 )
-def test_the_tag_chooses_a_file(hub, files, tag, chosen):
+def test_the_tag_chooses_a_file(hub, go_offline, files, tag, chosen):
     hub.add(REPO, "README.md", *(f"{name}.gguf" for name in files.split()))
     assert names.resolve(REPO + tag).path.name == f"{chosen}.gguf"
+    go_offline()
+    assert names.resolve(REPO + tag).path.name == f"{chosen}.gguf"
+
+
+def test_a_draft_head_on_disk_is_not_taken_for_the_model(hub):
+    hub.add(REPO, "m-mtp-Q8_0.gguf", "m-Q8_0.gguf")
+    hf_hub_download(REPO, "m-mtp-Q8_0.gguf")
+    assert names.resolve(f"{REPO}:Q8_0").path.name == "m-Q8_0.gguf"
+
+
+@pytest.mark.parametrize(
+    ("link", "chosen"),
+    [
+        ("https://huggingface.co/{}/resolve/main/v-Q2_K.gguf", "v-Q2_K.gguf"),
+        ("https://huggingface.co/{}/resolve/main/v-Q2_K.gguf?download=true", "v-Q2_K.gguf"),
+        ("hf.co/{}/blob/main/old%20one/v-Q2_K.gguf", "old one/v-Q2_K.gguf"),
+        (f"https://huggingface.co/{{}}/blob/main/{SPLIT[1]}", SPLIT[0]),
+        ("https://huggingface.co/{}/tree/main", SPLIT[0]),
+    ],
+)
+def test_a_link_from_the_browser_opens(hub, link, chosen):
+    hub.add(REPO, "v-Q2_K.gguf", "old one/v-Q2_K.gguf", *SPLIT)
+    assert names.resolve(link.format(REPO)).path.read_text() == chosen
+
+
+def test_a_link_keeps_its_revision_and_leads_nowhere_else(hub):
+    with pytest.raises(ModelNotFoundError, match="Write owner/repo:Q4_K_M"):
+        names.resolve("https://example.invalid/acme/tiny/resolve/main/v.gguf")
+    assert hub.requests == []
+    hub.add(REPO, "v.gguf")
+    names.resolve(f"https://huggingface.co/{REPO}/resolve/v2/v.gguf")
+    assert f"/{REPO}/resolve/v2/v.gguf" in hub.requests
+
+
+@pytest.mark.parametrize("damage", ["stale ref", "dangling link", "stray file", "no refs"])
+def test_a_whole_model_opens_offline_whatever_else_the_cache_holds(hub, go_offline, damage):
+    hub.add(REPO, "m-Q8_0.gguf")
+    path = names.resolve(REPO).path
+    repo = path.parents[2]
+    if damage == "stale ref":
+        (repo / "refs" / "main").write_text("1" * 40)
+    elif damage == "dangling link":
+        path.with_name("m-Q4_K_M.gguf").symlink_to(repo / "blobs" / "gone")
+    elif damage == "stray file":
+        (repo / "snapshots" / "notes.txt").touch()
+    else:
+        shutil.rmtree(repo / "refs")
+    go_offline()
+    assert names.resolve(REPO).path == names.download_pretrained(REPO, path.name, {})[0] == path
+    assert [found.name for found in names.downloaded()] == [f"{REPO}:Q8_0"]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +117,7 @@ def test_the_tag_chooses_a_file(hub, files, tag, chosen):
     [
         ("m-Q4_0.gguf m-Q8_0.gguf", f"{REPO}:Q5_K_M", "no model for 'Q5_K_M'.*one of: Q4_0, Q8_0"),
         ("a-Q8_0.gguf b-Q8_0.gguf", REPO, r"several models.*a-Q8_0\.gguf, b-Q8_0\.gguf"),
+        ("m-Q4_K_M.gguf draft/m-mtp-Q8_0.gguf", f"{REPO}:Q8_0", "no model for 'Q8_0'.*: Q4_K_M"),
         ("model.safetensors", REPO, "holds no GGUF"),
         ("m-Q8_0.gguf", "acme/tny-GGUF", "no such repository.*HF_TOKEN"),
     ],
@@ -139,22 +204,6 @@ def test_a_broken_download_is_not_taken_for_a_model_and_goes_on_next_time(hub):
     first = names.resolve(f"{REPO}:Q8_0").path
     assert hub.fetched == [SPLIT[1]]
     assert first.with_name(Path(SPLIT[1]).name).read_text() == SPLIT[1]
-
-
-def test_the_projector_comes_with_the_model(hub, go_offline):
-    others = ["mmproj-big-f16.gguf", "mmproj-tiny-f32.gguf", "other/mmproj-tiny-f16.gguf"]
-    hub.add(REPO, *SPLIT, "mmproj-tiny-f16.gguf", *others)
-    online = names.resolve(REPO)
-    assert hub.fetched == ["mmproj-tiny-f16.gguf", *SPLIT]
-    assert online.settings["mmproj_path"].read_text() == "mmproj-tiny-f16.gguf"
-    go_offline()
-    assert names.resolve(REPO) == online
-
-
-def test_a_projector_that_is_not_wanted_is_not_fetched(hub):
-    hub.add(REPO, "m-Q8_0.gguf", "mmproj-F16.gguf")
-    assert names.resolve(REPO, {"mmproj_path": False}).settings == {"mmproj_path": False}
-    assert hub.fetched == ["m-Q8_0.gguf"]
 
 
 def test_a_gated_repository_says_how_to_get_in(hub, monkeypatch):

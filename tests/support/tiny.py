@@ -14,9 +14,21 @@ WIDTH = 64
 
 
 def write_tiny_model(
-    path, kind="plain", *, template=CHATML, control=(), added=(), seed=0, metadata=None
+    path,
+    kind="plain",
+    *,
+    template=CHATML,
+    control=(),
+    added=(),
+    seed=0,
+    metadata=None,
+    without=None,
+    tensors=(),
 ):
-    """The vocabulary is bytes, ChatML's markers, and the `control` and `added` spellings."""
+    """The vocabulary is bytes, ChatML's markers, and the `control` and `added` spellings.
+
+    To break it, `without` leaves out a key, and `tensors` adds some that the model does not have.
+    """
     writer = gguf.GGUFWriter(path, (ARCHITECTURES | _OTHERS)[kind])
     writer.add_context_length(8192)
     writer.add_embedding_length(WIDTH)
@@ -29,10 +41,11 @@ def write_tiny_model(
         shapes["output.weight"] = (size, WIDTH)
     shapes |= _mamba(writer) if kind == "recurrent" else _transformer(writer, kind)
     _set(writer, metadata or {})
-    return _write(writer, shapes, seed)
+    writer.kv_data[0].pop(without, None)
+    return _write(writer, shapes | dict.fromkeys(tensors, (WIDTH,)), seed)
 
 
-def write_tiny_projector(path, kind="tiles", width=WIDTH):
+def write_tiny_projector(path, kind="tiles", width=WIDTH, without=None):
     """It cuts an image into "tiles", has it read "whole" in one pass, or gives it a "grid"."""
     inner, patch, side = 32, 4, 32
     names = {"tiles": "idefics3", "whole": "gemma3", "grid": "qwen2vl_merger"}
@@ -65,6 +78,27 @@ def write_tiny_projector(path, kind="tiles", width=WIDTH):
         }
     for name, shape in biased.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    writer.kv_data[0].pop(without, None)
+    return _write(writer, shapes, seed=2)
+
+
+def write_patch_projector(path):
+    """Gemma 4's: up to 1,120 tokens for an image, which are read in one pass."""
+    inner, patch = 32, 16
+    writer = gguf.GGUFWriter(path, "clip")
+    _set(writer, {"clip.has_vision_encoder": True, "clip.projector_type": "gemma4uv"})
+    sizes = {"image_size": 224, "patch_size": patch, "embedding_length": inner, "block_count": 0}
+    sizes |= {"feed_forward_length": 0, "projection_dim": WIDTH, "attention.head_count": 2}
+    sizes |= {"attention.layer_norm_epsilon": 1e-6}
+    _set(writer, {f"clip.vision.{key}": value for key, value in sizes.items()})
+    for key in ("image_mean", "image_std"):
+        writer.add_array(f"clip.vision.{key}", [0.5] * 3)
+    levels = 3 * (3 * patch) ** 2
+    shapes = {"v.patch_embd.weight": (inner, levels), "v.patch_embd.bias": (inner,)}
+    shapes |= {"v.position_embd.weight": (2, 1120, inner)}
+    shapes |= {"mm.input_projection.weight": (WIDTH, inner)}
+    for number, size in enumerate((levels, inner, inner), 1):
+        shapes |= {f"v.patch_norm.{number}.{part}": (size,) for part in ("weight", "bias")}
     return _write(writer, shapes, seed=2)
 
 

@@ -65,6 +65,7 @@ class ChatFormat:
         source: TemplateSetting,
         dialect: DialectSetting,
         eyes: Eyes | None = None,
+        no_template: str | None = None,
     ) -> None:
         if not (isinstance(dialect, Dialect | None) or dialect == "generic"):
             raise InvalidRequestError(f"dialect must be a Dialect or 'generic', not {dialect!r}.")
@@ -75,8 +76,10 @@ class ChatFormat:
         @functools.cache
         def load(template: str | None) -> BoundTemplate | str:
             """A model without a usable template still serves raw prompts, so the error waits."""
+            if not template:
+                return no_template or _NO_TEMPLATE
             try:
-                return BoundTemplate(vocabulary, template, dialect) if template else _NO_TEMPLATE
+                return BoundTemplate(vocabulary, template, dialect)
             except TemplateError as error:
                 if source:
                     raise
@@ -105,7 +108,7 @@ class ChatFormat:
 
     def render(self, request: Request, *, answering: bool = False) -> RenderedRequest:
         """With `answering`, the prompt runs up to the answer's first word, past any reasoning."""
-        scene = Scene(self._eyes)
+        scene = Scene(self._eyes, request)
         rendered = self._render(request, scene, answering)
         if not (answering or request.output or isinstance(request.prompt, str)):
             plain = rendered.new_parser

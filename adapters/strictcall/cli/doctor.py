@@ -7,9 +7,10 @@ from typing import get_args
 import strictcall
 from strictcall import names
 from strictcall.cli.loading import add_load_options, load_options
-from strictcall.engine import builds, hardware, offload
+from strictcall.engine import builds, hardware, offload, ollama_blobs
 from strictcall.engine.native import devices
 from strictcall.engine.native.library import bindings
+from strictcall.engine.projector_file import with_offered
 from strictcall.errors import InvalidRequestError, ModelLoadError
 from strictcall.options.loading import parse_settings
 
@@ -28,7 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.model is not None:
         found = names.resolve(arguments.model, settings)
         print(f"\nModel: {found.path}")
-        print(*offload.explain(found.path, parse_settings(found.settings)), sep="\n")
+        loading = with_offered(ollama_blobs.settings_for(found), found.projector)
+        print(*offload.explain(found.path, loading), sep="\n")
 
 
 def _show_build() -> None:

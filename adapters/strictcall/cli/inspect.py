@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from strictcall import names
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.render.tool_listing import EXAMPLE_CALL
 from strictcall.chat.reply.argument_rule import checked_after
@@ -14,7 +15,7 @@ from strictcall.schema.value_sets import Check
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a GGUF file")
+    parser.add_argument("model", help=names.HELP)
     parser.add_argument("--schema", metavar="FILE", help="a JSON Schema to report on")
     parser.add_argument(
         "--chat-template", metavar="FILE", help="a template to use in place of the GGUF's"

@@ -116,7 +116,7 @@ class Client:
     @property
     def sees_images(self) -> bool:
         """Whether the model has a projector."""
-        return self.runtime.engine.projector is not None
+        return self.runtime.sees_images
 
     def close(self) -> None:
         """A `Model` that the user passed in stays open."""

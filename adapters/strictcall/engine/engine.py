@@ -20,13 +20,14 @@ from strictcall.engine.job import Job
 from strictcall.engine.native import borrowed
 from strictcall.engine.native.context import NativeContext, context_size
 from strictcall.engine.native.embedding import Embedder
+from strictcall.engine.native.image_encoder import ImageEncoder
 from strictcall.engine.native.library import OutOfMemoryError, claim_process, is_forked
 from strictcall.engine.native.projector import Projector
 from strictcall.engine.native.reranking import Reranker
 from strictcall.engine.native.tokenizer import read_vocabulary
 from strictcall.engine.native.vision import VisionContext
 from strictcall.engine.native.weights import Weights
-from strictcall.engine.projector_file import projector_for
+from strictcall.engine.projector_file import projector_for, with_offered
 from strictcall.engine.start import start_worker
 from strictcall.engine.worker import Worker
 from strictcall.errors import (
@@ -37,6 +38,7 @@ from strictcall.errors import (
     warn_without_effect,
 )
 from strictcall.grammar.backends.compiler import Compiler
+from strictcall.names.located import OfferedProjector
 from strictcall.options.loading import Settings
 
 _engines: dict[Hashable, "Engine"] = {}
@@ -45,7 +47,9 @@ _abandoned: "queue.SimpleQueue[Engine]" = queue.SimpleQueue()
 
 
 class Engine:
-    def __init__(self, weights: Weights, settings: Settings) -> None:
+    def __init__(
+        self, weights: Weights, settings: Settings, offered: OfferedProjector | None = None
+    ) -> None:
         self.weights = weights
         self.settings = settings
         self.context_size = context_size(weights, settings)
@@ -54,6 +58,7 @@ class Engine:
         self.users = 0
         self._worker: Worker | None = None
         self.projector: Projector | None = None
+        self.images: ImageEncoder | None = None
         self._closed = False
         self._changing = threading.Lock()
         try:
@@ -61,8 +66,10 @@ class Engine:
             self.compiler = Compiler(self.vocabulary)
             self.embedder = Embedder(weights, settings, self.vocabulary)
             self.reranker = Reranker(weights, settings, self.vocabulary)
-            if weights.generates and (file := projector_for(weights.path, settings)):
-                self.projector = Projector(file, weights, settings)
+            if weights.generates and (source := offered or projector_for(weights.path, settings)):
+                self.projector = Projector(source, weights, settings)
+                most = settings.image_max_tokens
+                self.images = ImageEncoder(self.projector, self.context_size, most)
             self._warn_of_unused_settings()
             pools = settings.embedding or not self.embedder.pools_by_default
             if weights.generates and not (settings.vocab_only or pools):
@@ -74,16 +81,22 @@ class Engine:
             raise
 
     @classmethod
-    def acquire(cls, source: Any, settings: Settings) -> "Engine":
+    def acquire(
+        cls, source: Any, settings: Settings, offered: OfferedProjector | None = None
+    ) -> "Engine":
         """The engine for a path or a `llama_cpp.Llama`. Pair it with `release`."""
         claim_process()
-        origin = _file_versions(source, settings) if isinstance(source, Path) else source
+        if settings.vocab_only:
+            offered = None
+        origin = _file_versions(source, settings, offered) if isinstance(source, Path) else source
         key = (origin, settings.model_dump_json())
         with _lock:
             _start_reaper()
             if key not in _engines:
                 is_file = isinstance(source, Path)
-                _engines[key] = _load(source, settings) if is_file else _borrow(source, settings)
+                _engines[key] = (
+                    _load(source, settings, offered) if is_file else _borrow(source, settings)
+                )
             _engines[key].users += 1
             return _engines[key]
 
@@ -101,11 +114,16 @@ class Engine:
         _abandoned.put(self)
 
     def submit(self, job: Job) -> None:
-        (self._worker or self._start_worker()).submit(job)
+        worker = self._worker or self._start_worker()
+        if self.images and job.images:
+            self.images.submit(job, then=worker.submit)
+        else:
+            worker.submit(job)
 
     def queue(self) -> tuple[int, int]:
         """How many jobs are running, and how many wait for a place. It takes no lock."""
-        return self._worker.queue() if self._worker else (0, 0)
+        running, waiting = self._worker.queue() if self._worker else (0, 0)
+        return running, waiting + (self.images.jobs if self.images else 0)
 
     def _start_worker(self) -> Worker:
         if self.settings.vocab_only:
@@ -121,8 +139,8 @@ class Engine:
             if self._worker is None:
                 worker = start_worker(self.weights, self.settings, self.vocabulary, self._wrap)
                 self._worker, self.context_size = worker, worker.context_size
-                if self.projector:
-                    self.projector.context_size = worker.context_size
+                if self.images:
+                    self.images.context_size = worker.context_size
             return self._worker
 
     def _warn_of_unused_settings(self) -> None:
@@ -134,7 +152,7 @@ class Engine:
 
     def _wrap(self, context: NativeContext) -> Context:
         self.sequences = context.sequences
-        return VisionContext(context, self.projector) if self.projector else context
+        return VisionContext(context, self.images) if self.images else context
 
     def shut_down(self) -> None:
         if is_forked():
@@ -142,6 +160,8 @@ class Engine:
         with self._changing:
             if not self._closed:
                 self._closed = True
+                if self.images:
+                    self.images.close()
                 if self._worker:
                     self._worker.stop()
                 if self.projector:
@@ -158,20 +178,22 @@ def _borrow(llama: Any, settings: Settings) -> Engine:
     return engine
 
 
-def _load(path: Path, settings: Settings) -> Engine:
-    attempts = list(offload.attempts(path, settings))
+def _load(path: Path, settings: Settings, offered: OfferedProjector | None) -> Engine:
+    attempts = list(offload.attempts(path, with_offered(settings, offered)))
     for attempt, smaller in itertools.pairwise(attempts):
         try:
-            return _load_interruptibly(path, attempt)
+            return _load_interruptibly(path, attempt, offered)
         except OutOfMemoryError as error:
             warn(f"{attempt} did not fit on the GPU; trying {smaller}. {error}", RuntimeWarning)
-    return _load_interruptibly(path, attempts[-1])
+    return _load_interruptibly(path, attempts[-1], offered)
 
 
-def _load_interruptibly(path: Path, attempt: offload.Attempt) -> Engine:
+def _load_interruptibly(
+    path: Path, attempt: offload.Attempt, offered: OfferedProjector | None
+) -> Engine:
     """Loads on another thread: on this one, llama.cpp's log callback would swallow Ctrl-C."""
     with ThreadPoolExecutor(1, "strictcall-loader") as pool:
-        loading = pool.submit(_engine_for, path, attempt)
+        loading = pool.submit(_engine_for, path, attempt, offered)
         try:
             return loading.result()
         except KeyboardInterrupt:
@@ -180,10 +202,10 @@ def _load_interruptibly(path: Path, attempt: offload.Attempt) -> Engine:
             raise
 
 
-def _engine_for(path: Path, attempt: offload.Attempt) -> Engine:
+def _engine_for(path: Path, attempt: offload.Attempt, offered: OfferedProjector | None) -> Engine:
     weights = Weights.load(path, attempt.settings, attempt.layers)
     weights.headroom = attempt.headroom
-    return Engine(weights, attempt.settings)
+    return Engine(weights, attempt.settings, offered)
 
 
 @functools.cache
@@ -195,13 +217,14 @@ def _start_reaper() -> None:
     threading.Thread(target=reap, name="strictcall-reaper", daemon=True).start()
 
 
-def _file_versions(path: Path, settings: Settings) -> Hashable:
+def _file_versions(path: Path, settings: Settings, offered: OfferedProjector | None) -> Hashable:
     """An engine is not shared once any of its files has been replaced."""
     if not path.is_file():
         what = "is a folder, not a GGUF file" if path.is_dir() else "does not exist"
         raise ModelNotFoundError(f"The model path {path} {what}.")
-    files = [*hub.parts_beside(path), settings.lora_path, projector_for(path, settings)]
-    return tuple(file and Stamp.of(file) for file in files)
+    projector = None if offered else projector_for(path, settings)
+    files = [*hub.parts_beside(path), settings.lora_path, projector]
+    return offered, *(file and Stamp.of(file) for file in files)
 
 
 @atexit.register

@@ -4,7 +4,6 @@ import hashlib
 import json
 from typing import Any
 
-from strictcall.engine.digests import ModelFile
 from strictcall.engine.native.context import context_size
 from strictcall.engine.native.library import bindings
 from strictcall.engine.native.weights import Weights
@@ -27,15 +26,10 @@ def digest_of(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
-def reply_facts(
-    weights: Weights, settings: Settings, projector: ModelFile | None
-) -> dict[str, Any]:
-    """The engine's part of a model's identity."""
+def reply_facts(weights: Weights, settings: Settings, projector: str | None) -> dict[str, Any]:
+    """The engine's part of a model's identity. `projector` stands for that file's content."""
     facts = _facts(weights, settings, _OF_THE_CACHE_LAYOUT, "" if projector else _OF_IMAGES)
-    return facts | {
-        "n_ctx": context_size(weights, settings),
-        "projector": projector and projector.digest,
-    }
+    return facts | {"n_ctx": context_size(weights, settings), "projector": projector}
 
 
 def fingerprint(weights: Weights, settings: Settings, cells: int) -> bytes:

@@ -1,5 +1,6 @@
 """What callers hand to the engine, and what comes back."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -81,3 +82,5 @@ class Job:
     cancelled: bool = False
     # What the negative ids of the prompt stand for. The job only keeps it alive.
     images: Sequence[object] = ()
+    # Its images are encoded before the worker sees it, and that time counts too.
+    created: float = field(default_factory=time.perf_counter)

@@ -1,43 +1,27 @@
-"""Finds a vision model's projector, which is published as a second file."""
+"""The file of a model's projector, under its load settings."""
 
-import re
 from pathlib import Path
 
 from strictcall.errors import ModelNotFoundError
+from strictcall.names import projectors
+from strictcall.names.located import OfferedProjector
 from strictcall.options.loading import Settings
-
-_PRECISION = r"(?:ud|i1|bf16|fp?(?:16|32)|mxfp4|(?:i|t)?q\d(?:_[a-z0-9]{1,2})*)"
-_NOT_THE_NAME = re.compile(rf"(?<![a-z0-9])(?:mmproj|{_PRECISION}|\d{{5}}-of-\d{{5}})(?![a-z0-9])")
-_NAMELESS = ("", "model")
 
 
 def projector_for(model: Path, settings: Settings) -> Path | None:
-    """The one that the settings name, or else the one beside the model that has its name."""
+    """The one that the settings name, or else the one that lies with the model."""
     if settings.mmproj_path is False or settings.vocab_only:
         return None
     if settings.mmproj_path is None:
-        return _beside(model.absolute())
+        return projectors.near(model.absolute())
     path = settings.mmproj_path.expanduser().absolute()
     if not path.is_file():
         raise ModelNotFoundError(f"mmproj_path names {path}, which is not a file.")
     return path
 
 
-def _beside(model: Path) -> Path | None:
-    files = sorted(model.parent.glob("*.gguf"))
-    projectors = [file for file in files if "mmproj" in file.name.lower() and file != model]
-    name = _name(model)
-    found = [file for file in projectors if _name(file) == name]
-    # A bare mmproj-F16.gguf says nothing of its model, unless the folder holds no other.
-    if not found and all(_name(file) == name for file in files if file not in projectors):
-        found = [file for file in projectors if _name(file) in _NAMELESS]
-
-    def preference(file: Path) -> tuple[bool, bool]:
-        return model.stem not in file.name, not re.search(r"(?i)(?<!b)fp?16", file.name)
-
-    return min(found, key=preference, default=None)
-
-
-def _name(file: Path) -> str:
-    """What is left of a file's name without its precision, part number and punctuation."""
-    return "-".join(re.findall(r"[^\W_]+", _NOT_THE_NAME.sub("", file.stem.lower())))
+def with_offered(settings: Settings, offered: OfferedProjector | None) -> Settings:
+    """So that a GPU keeps room for one that is on disk."""
+    if offered is None or offered.on_disk is None:
+        return settings
+    return settings.model_copy(update={"mmproj_path": offered.on_disk})

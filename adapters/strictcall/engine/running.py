@@ -39,7 +39,6 @@ class RunningJob:
         self._ending: list[int] | None = None
         # Set while what the grammar forces waits for a row, to hear what the model wanted.
         self._hearing = False
-        self._created = time.perf_counter()
         self._prompt_done: float | None = None
 
     @property
@@ -212,7 +211,7 @@ class RunningJob:
         progress = Progress(
             cached_tokens=min(self.cached_tokens or 0, len(self.job.prompt)),
             forward_passes=self.forward_passes,
-            prompt_ms=(prompt_done - self._created) * 1000,
+            prompt_ms=(prompt_done - self.job.created) * 1000,
             generation_ms=(now - prompt_done) * 1000,
         )
         self.done = end is not None

@@ -1,16 +1,18 @@
 """Finds the file of a model: a path, a starter, `owner/repo:TAG` or `ollama:NAME`."""
 
+import dataclasses
 import difflib
 import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from strictcall import hub
 from strictcall.errors import InvalidRequestError, ModelNotFoundError, warn_without_effect
-from strictcall.names import ollama, repository
-from strictcall.names.located import Located
+from strictcall.names import ollama, projectors, repository
+from strictcall.names.located import Located, OfferedProjector
 from strictcall.starter import STARTERS, starter_model
 
 __all__ = ["HELP", "Located", "download_pretrained", "downloaded", "resolve"]
@@ -22,7 +24,14 @@ _HUB_NAME = re.compile(
     r"(?P<repo>(?P<owner>[a-z\d][\w.-]*)/[\w.-]+)(?::(?P<tag>[\w./-]+))?",
     re.IGNORECASE | re.ASCII,
 )
-_FILE_ENDING = re.compile(rf"(?:\.[a-z]+\d?|\.|{repository.QUANTISATION.pattern})$", re.IGNORECASE)
+# As copied from a browser: the page or the download of a file, or a repository's page.
+_HUB_LINK = re.compile(
+    r"(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/(?P<repo>[\w.-]+/[\w.-]+)"
+    r"(?:/(?:resolve|blob|tree)/(?P<revision>refs/pr/\d+|[^/?#]+)(?P<file>/[^?#]+\.gguf)?)?"
+    r"/?(?:[?#].*)?",
+    re.IGNORECASE | re.ASCII,
+)
+_FILE_ENDING = re.compile(rf"(?:\.[a-z]+\d?|\.|{projectors.QUANTISATION.pattern})$", re.IGNORECASE)
 _HUB_OPTIONS = ("revision", "cache_dir", "local_dir", "token")
 
 
@@ -36,8 +45,8 @@ def resolve(
 
     Args:
         source: A path object is always a path, and so is a string that names a file.
-        settings: Load settings. The result has them, and those that come with the model.
-        refresh: Asks the hub for the newest files, even if there are some on disk.
+        settings: The caller's load settings.
+        refresh: Asks the hub for the newest files, the projector too, even if some are on disk.
     """
     given = {name: value for name, value in (settings or {}).items() if value is not None}
     path = Path(os.path.expanduser(source))
@@ -48,11 +57,16 @@ def resolve(
     if source.startswith(ollama.PREFIX):
         found = ollama.locate(source.removeprefix(ollama.PREFIX))
     elif (name := _HUB_NAME.fullmatch(source)) and not _could_be_a_path(name):
-        projector = "mmproj_path" not in given
-        found = repository.locate(name["repo"], _tag(name), projector=projector, refresh=refresh)
+        found = repository.locate(name["repo"], _tag(name), refresh=refresh)
+    elif link := _HUB_LINK.fullmatch(source):
+        file, revision = (link[part] and unquote(link[part]) for part in ("file", "revision"))
+        found = repository.locate(link["repo"], file, refresh=refresh, revision=revision)
     else:
         raise ModelNotFoundError(_not_found(source, path))
-    return Located(source, found.path, {**found.settings, **given})
+    projector = None if "mmproj_path" in given else found.projector
+    if projector and refresh:
+        projector.fetch()
+    return dataclasses.replace(found, name=source, settings=given, projector=projector)
 
 
 def download_pretrained(
@@ -72,8 +86,10 @@ def download_pretrained(
         hub.download_model(repo_id, pattern, **options)
     if filename:
         return hub.download_model(repo_id, filename, **options), rest
-    found = repository.locate(repo_id, tag, projector=rest.get("mmproj_path") is None, **options)
-    return found.path, {**rest, **found.settings}
+    found = repository.locate(repo_id, tag, **options)
+    if found.projector and rest.get("mmproj_path") is None:
+        rest |= _projector_setting(found.path, found.projector)
+    return found.path, rest
 
 
 def downloaded() -> Iterator[Located]:
@@ -83,6 +99,18 @@ def downloaded() -> Iterator[Located]:
             yield Located(name, starter.path())
     yield from repository.downloaded()
     yield from ollama.downloaded()
+
+
+def _projector_setting(model: Path, offered: OfferedProjector) -> dict[str, Path]:
+    """The caller goes on with a path, which never leads to the hub, so it is fetched now."""
+    try:
+        file = offered.fetch()
+    except hub.UnreachableError:
+        if offered.is_certain:
+            raise
+        return {}
+    # One that is named is loaded with the model; one that is found waits for an image.
+    return {"mmproj_path": file} if file and not projectors.near(model.absolute()) else {}
 
 
 def _tag(name: re.Match[str]) -> str | None:
@@ -101,6 +129,11 @@ def _could_be_a_path(name: re.Match[str]) -> bool:
 def _not_found(source: str, path: Path) -> str:
     if not source:
         return f"The model's name is empty. Give {HELP}."
+    if "://" in source:
+        return (
+            "A link must lead to a repository or a GGUF file on huggingface.co. Write "
+            "owner/repo:Q4_K_M, or download the file and give its path."
+        )
     if os.path.isdir(path):
         return f"The model path {path} is a folder, not a GGUF file."
     message = f"The model path {path} does not exist."

@@ -40,7 +40,7 @@ class Served:
         with contextlib.suppress(InvalidRequestError):
             self.runtime.check_embeds()
             return ["embed"]
-        return ["chat", "images"] if self.runtime.engine.projector else ["chat"]
+        return ["chat", "images"] if self.runtime.sees_images else ["chat"]
 
     def card(self) -> Json:
         """With the fields that both OpenAI's and Anthropic's clients read."""

@@ -5,13 +5,14 @@ image's tokens go in between, so nothing that a user can type stands for an imag
 """
 
 import dataclasses
+import json
 import re
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from strictcall.errors import ContextOverflowError, InvalidRequestError, TemplateError, warn
-from strictcall.messages import Message
+from strictcall.messages import Message, Request
 
 _NOTE = "[An image was left out here, since this model cannot see.]"
 _HOW_TO_SEE = (
@@ -29,14 +30,17 @@ class Picture(Protocol):
 class Eyes(Protocol):
     context_size: int
 
-    def look(self, url: str) -> Picture: ...
+    def why_unavailable(self) -> str | None: ...
+
+    def look(self, url: str, scope: str | None) -> Picture: ...
 
 
 class Scene:
     """The images of one request. A job must refer to `pictures` while it runs."""
 
-    def __init__(self, eyes: Eyes | None) -> None:
+    def __init__(self, eyes: Eyes | None, request: Request) -> None:
         self._eyes = eyes
+        self._request = request
         self._word = ""
         self._tokens = 0
         self.pictures: list[Picture] = []
@@ -75,13 +79,17 @@ class Scene:
         return dataclasses.replace(message, content=content, images=())
 
     def _stand_in(self, url: str, message: Message) -> str:
-        if self._eyes is None:
+        why_not = self._eyes.why_unavailable() if self._eyes else None
+        if self._eyes is None or why_not:
+            advice = f"{why_not} {_HOW_TO_SEE}" if why_not else _HOW_TO_SEE
             if message.role != "tool":
-                raise InvalidRequestError(f"This model cannot see images. {_HOW_TO_SEE}")
+                raise InvalidRequestError(f"This model cannot see images. {advice}")
             # An agent cannot choose what its tools return, and can often go on without it.
-            warn(f"An image in the result of {message.name} was left out. {_HOW_TO_SEE}")
+            warn(f"An image in the result of {message.name} was left out. {advice}")
             return f"\n{_NOTE}\n" if message.content else _NOTE
-        picture = self._eyes.look(url)
+        options = self._request.options
+        scope = json.dumps([self._request.scope, options.cache_salt or None])
+        picture = self._eyes.look(url, scope if options.cache_prompt else None)
         self.pictures.append(picture)
         self._tokens += len(picture.tokens)
         if self._tokens >= self._eyes.context_size:

@@ -6,12 +6,14 @@ import weakref
 from typing import Any
 
 from strictcall.engine.native.library import bindings, send_log_here
-from strictcall.errors import ModelLoadError
+from strictcall.errors import GenerationError, ModelLoadError
 
 _NEEDED = (
     "mtmd_decode_use_non_causal mtmd_encode_chunk mtmd_get_output_embd mtmd_helper_log_set "
     "mtmd_helper_decode_image_chunk mtmd_input_chunk_get_n_pos"
 )
+# About 900 by 900 pixels, as floats.
+_TILE_BYTES = 10**7
 
 
 class Chunks:
@@ -26,6 +28,19 @@ class Chunks:
 
     def __getitem__(self, index: int) -> Any:
         return mtmd_bindings().mtmd_input_chunks_get(self.pointer, index)
+
+
+class ChunkCopy:
+    """What decoding a tile needs of its chunk: the shape, and on later releases not the pixels."""
+
+    def __init__(self, chunk: Any) -> None:
+        mtmd = mtmd_bindings()
+        without_pixels = getattr(mtmd, "mtmd_input_chunk_get_placeholder", None)
+        self.pointer = (without_pixels or mtmd.mtmd_input_chunk_copy)(chunk)
+        if not self.pointer:
+            raise GenerationError("llama.cpp could not copy a tile of an image.")
+        self.size = 0 if without_pixels else _TILE_BYTES
+        weakref.finalize(self, mtmd.mtmd_input_chunk_free, self.pointer).atexit = False
 
 
 @functools.cache

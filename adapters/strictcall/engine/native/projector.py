@@ -1,28 +1,24 @@
-"""A vision model's projector, through llama.cpp's mtmd: pixels in, input vectors out.
-
-In a prompt, each tile of an image is a run of negative ids that come from a hash of the pixels.
-So equal images are equal tokens, and the scheduler and the prefix cache need to know no more.
-"""
+"""A vision model's projector, through llama.cpp's mtmd: pixels in, input vectors out."""
 
 import contextlib
 import ctypes
-import hashlib
+import itertools
 import os
 import threading
-import weakref
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from strictcall import stopping
+from strictcall.engine import ollama_blobs
 from strictcall.engine.digests import ModelFile
 from strictcall.engine.native.context import context_params
 from strictcall.engine.native.library import bindings, is_memory_failure, native_errors, reason
-from strictcall.engine.native.mtmd import Chunks, mtmd_bindings
+from strictcall.engine.native.mtmd import ChunkCopy, Chunks, mtmd_bindings
 from strictcall.engine.native.weights import Weights
 from strictcall.errors import (
     GenerationError,
@@ -30,167 +26,84 @@ from strictcall.errors import (
     ModelClosedError,
     ModelLoadError,
     warn,
-    warn_without_effect,
 )
-from strictcall.images import Pixels, read_pixels
+from strictcall.images import Pixels
+from strictcall.names.located import OfferedProjector
 from strictcall.options.loading import Settings
 
-_ENCODING_BYTES = 256 * 2**20
-_LAYOUTS = 1024
-# Images that are cut into tiles and wait to be encoded. Each can take tens of megabytes.
-_WAITING = 4
-
-# A small file can hold an image of hundreds of megabytes, so few are read at a time.
-_reading = threading.BoundedSemaphore(2)
+# On a CPU, an encoding can end after each so many operations of its graph.
+_OPERATIONS_AT_ONCE = 8
+_POLL_SECONDS = 0.05
 
 
-class Tile(NamedTuple):
-    # Among the image's chunks, which also hold the text that the model wants around tiles.
-    chunk: int
+class _NotForImagesError(ModelLoadError):
+    """Such as a projector for audio."""
+
+
+class Chunk(NamedTuple):
+    """A tile of an image, or the text that the model wants around tiles."""
+
     length: int
     # Fewer than its length where the model gives tokens positions in two dimensions.
     positions: int
-
-
-class _Layout(NamedTuple):
-    digest: bytes
-    tokens: list[int]
-    # By the id that ends each.
-    tiles: dict[int, Tile]
-
-
-@dataclass(eq=False)
-class Picture:
-    """An image of some request. Its tiles can be evaluated for as long as this is referred to."""
-
-    url: str
-    layout: _Layout
-
-    @property
-    def tokens(self) -> list[int]:
-        return self.layout.tokens
+    # None for a tile.
+    text: list[int] | None
+    needs_one_pass: bool
 
 
 class Projector:
-    """Any thread may `look`. Only the worker may `evaluate`."""
+    """Any thread may `cut`, one at a time may `encode`, and only the worker may `decode`."""
 
-    def __init__(self, path: Path, weights: Weights, settings: Settings) -> None:
-        self.path = path
-        self.file = ModelFile(path)
+    def __init__(
+        self, source: Path | OfferedProjector, weights: Weights, settings: Settings
+    ) -> None:
+        self._source = source
+        self._content = ModelFile(source) if isinstance(source, Path) else source.key
+        self._path = source if isinstance(source, Path) else None
+        self._fetching: Future[Path | None] | None = None
         self._weights = weights
         self._settings = settings
-        params = context_params(weights, settings)
-        self.context_size: int = params.n_ctx
-        self.pass_size: int = params.n_ubatch
-        self._threads: int = params.n_threads_batch
+        self._threads: int = context_params(weights, settings).n_threads_batch
         self._pointer: Any = None
         self._users = 0
         self._closed = False
         self._idle = threading.Condition()
-        self._lock = threading.Lock()
-        self._layouts: LRUCache[bytes, _Layout] = LRUCache(_LAYOUTS)
-        self._waiting: LRUCache[bytes, Chunks] = LRUCache(_WAITING)
-        self._encodings: LRUCache[int, NDArray[np.float32]] = LRUCache(
-            _ENCODING_BYTES, lambda vectors: min(vectors.nbytes, _ENCODING_BYTES)
-        )
-        self._pictures: weakref.WeakValueDictionary[int, Picture] = weakref.WeakValueDictionary()
-        # One that was only found waits for the first image, so that text costs no more.
-        if settings.mmproj_path:
+        self._is_cancelled: Callable[[], bool] = lambda: False
+        self._operations = itertools.count(1)
+        self._callback: Any = None
+        with weights.pointer() as model:
+            # Only releases that can take images have it.
+            width = getattr(bindings(), "llama_model_n_embd_inp", None)
+            self.width: int = width(model) if width else 0
+        # One that was only found or offered waits for the first image, so that text costs no more.
+        if isinstance(source, Path) and settings.mmproj_path:
             with self._native():
                 pass
 
-    def look(self, url: str) -> Picture:
-        """Reads an image and gives it its tokens. It is encoded when the prompt is evaluated."""
-        key = hashlib.sha256(url.encode(errors="replace")).digest()
-        with self._lock:
-            layout = self._layouts.get(key)
-        if layout is None:
-            with _reading:
-                layout = self._lay_out(read_pixels(url))
-        with self._lock:
-            self._layouts[key] = layout
-            picture = self._pictures.get(next(iter(layout.tiles))) or Picture(url, layout)
-            self._pictures.update(dict.fromkeys(layout.tiles, picture))
-        return picture
+    @property
+    def is_expected(self) -> bool:
+        """Whether the model has one, as far as is known without a request to the hub."""
+        return isinstance(self._source, Path) or self._source.is_certain or bool(self._path)
 
-    def tile_ending_in(self, token: int) -> Tile | None:
-        return self._picture(token).layout.tiles[token] if _ends_tile(token) else None
+    @property
+    def digest(self) -> str:
+        return self._content if isinstance(self._content, str) else self._content.digest
 
-    def evaluate(self, context: Any, token: int, sequence: int, position: int) -> bool:
-        """Runs the tile that `token` ends. False means that the cache has no room for all of it."""
-        mtmd, picture = mtmd_bindings(), self._picture(token)
-        digest, tile = picture.layout.digest, picture.layout.tiles[token]
-        with self._lock:
-            chunks = self._waiting.get(digest)
-        chunks = chunks or self._cut(read_pixels(picture.url))
-        with self._lock:
-            self._waiting[digest] = chunks
-            if token == next(reversed(picture.layout.tiles)):
-                del self._waiting[digest]
-        if token not in self._encodings:
-            self._encodings[token] = self._encode(chunks[tile.chunk], tile.length)
-        vectors = self._encodings[token].ctypes.data_as(ctypes.POINTER(ctypes.c_float))
-        run = mtmd.mtmd_helper_decode_image_chunk
-        # Later releases take a callback and its data too.
-        no_callback = [kind() for kind in run.argtypes[8:]]
-        where = (position, sequence, self.pass_size, ctypes.byref(ctypes.c_int32()))
-        with self._native() as pointer, native_errors() as errors:
-            status = run(pointer, context, chunks[tile.chunk], vectors, *where, *no_callback)
-        if status not in (0, 1):
-            raise GenerationError(f"An image's pass failed with code {status} ({reason(errors)}).")
-        return not status
+    def why_unavailable(self) -> str | None:
+        """Fetches and loads it. If the model turns out to have none for images, this says why."""
+        try:
+            if isinstance(self._source, OfferedProjector) and self._path is None:
+                self._path = self._fetch(self._source)
+            if self._path is None:
+                return "Its repository has no projector."
+            with self._native():
+                return None
+        except ModelLoadError as error:
+            if self.is_expected and not isinstance(error, _NotForImagesError):
+                raise
+            return f"{str(error).removesuffix('.')}."
 
-    def close(self) -> None:
-        with self._idle:
-            self._closed = True
-            self._idle.wait_for(lambda: not self._users)
-            if self._pointer:
-                mtmd_bindings().mtmd_free(self._pointer)
-                self._pointer = None
-
-    def _picture(self, token: int) -> Picture:
-        with self._lock:
-            picture = self._pictures.get(token)
-        if picture is None:
-            raise GenerationError("The prompt holds an image that its job does not carry.")
-        return picture
-
-    def _lay_out(self, pixels: Pixels) -> _Layout:
-        mtmd, chunks = mtmd_bindings(), self._cut(pixels)
-        digest = hashlib.sha256(pixels.rgb).digest() + f"{pixels.width}".encode()
-        layout = _Layout(digest, [], {})
-        for index in range(len(chunks)):
-            chunk = chunks[index]
-            length = mtmd.mtmd_input_chunk_get_n_tokens(chunk)
-            if mtmd.mtmd_input_chunk_get_type(chunk) == mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT:
-                text = mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.c_size_t())
-                # mtmd writes -1 for a token that the vocabulary lacks.
-                if min(text[:length], default=0) < 0:
-                    raise ModelLoadError(self._mismatch("the model lacks its marks for images"))
-                layout.tokens.extend(text[:length])
-                continue
-            self._check_fits_a_pass(chunk, length)
-            layout.tokens.extend(_tile_ids(digest, index, length))
-            positions = mtmd.mtmd_input_chunk_get_n_pos(chunk)
-            layout.tiles[layout.tokens[-1]] = Tile(index, length, positions)
-        most = self._settings.image_max_tokens
-        if most and sum(tile.length for tile in layout.tiles.values()) > most:
-            warn_without_effect("image_max_tokens", "this model cannot read images in so few")
-        with self._lock:
-            self._waiting[digest] = chunks
-        return layout
-
-    def _check_fits_a_pass(self, chunk: Any, length: int) -> None:
-        is_whole = mtmd_bindings().mtmd_decode_use_non_causal
-        with self._native() as pointer:
-            if length > self.pass_size and is_whole(*(pointer, chunk)[: len(is_whole.argtypes)]):
-                raise InvalidRequestError(
-                    f"This model reads an image in one pass, and this one has {length} tokens "
-                    f"where a pass takes {self.pass_size}. Raise n_batch and n_ubatch, or lower "
-                    "image_max_tokens."
-                )
-
-    def _cut(self, pixels: Pixels) -> Chunks:
+    def cut(self, pixels: Pixels) -> Chunks:
         """Scales an image and cuts it into tiles. No user's text goes near mtmd's marker."""
         mtmd, chunks = mtmd_bindings(), Chunks()
         marker = mtmd.mtmd_default_marker()
@@ -210,15 +123,71 @@ class Projector:
             )
         return chunks
 
-    def _encode(self, chunk: Any, length: int) -> NDArray[np.float32]:
-        mtmd = mtmd_bindings()
-        with self._weights.pointer() as model:
-            width = bindings().llama_model_n_embd_inp(model)
+    def describe(self, chunks: Chunks) -> list[Chunk]:
+        with self._native() as pointer:
+            return [self._describe(pointer, chunks[index]) for index in range(len(chunks))]
+
+    def encode(self, chunk: Any, is_cancelled: Callable[[], bool]) -> NDArray[np.float32]:
+        """`is_cancelled` must stay true once it is."""
+        mtmd, self._is_cancelled = mtmd_bindings(), is_cancelled
+        shape = mtmd.mtmd_input_chunk_get_n_tokens(chunk), self.width
+        try:
+            with self._native() as pointer, native_errors() as errors:
+                if not is_cancelled() and mtmd.mtmd_encode_chunk(pointer, chunk):
+                    raise GenerationError(f"An image could not be encoded ({reason(errors)}).")
+                # A graph that has ended early reports success.
+                if is_cancelled():
+                    raise GenerationError("The request was cancelled while an image was encoded.")
+                vectors = np.ctypeslib.as_array(mtmd.mtmd_get_output_embd(pointer), shape)
+                return np.array(vectors, np.float32)
+        finally:
+            self._is_cancelled = lambda: False
+
+    def decode(
+        self, context: Any, chunk: ChunkCopy, vectors: NDArray[np.float32], *place: int
+    ) -> bool:
+        """`place` is a position and a sequence. False means that the cache has no room."""
+        run = mtmd_bindings().mtmd_helper_decode_image_chunk
+        data = vectors.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+        # Later releases take a callback and its data too.
+        no_callback = [kind() for kind in run.argtypes[8:]]
+        rest = bindings().llama_n_ubatch(context), ctypes.byref(ctypes.c_int32()), *no_callback
         with self._native() as pointer, native_errors() as errors:
-            if mtmd.mtmd_encode_chunk(pointer, chunk):
-                raise GenerationError(f"An image could not be encoded ({reason(errors)}).")
-            vectors = np.ctypeslib.as_array(mtmd.mtmd_get_output_embd(pointer), (length, width))
-            return np.array(vectors, np.float32)
+            status = run(pointer, context, chunk.pointer, data, *place, *rest)
+        if status not in (0, 1):
+            raise GenerationError(f"An image's pass failed with code {status} ({reason(errors)}).")
+        return not status
+
+    def close(self) -> None:
+        with self._idle:
+            self._closed = True
+            self._idle.wait_for(lambda: not self._users)
+            if self._pointer:
+                mtmd_bindings().mtmd_free(self._pointer)
+                self._pointer = None
+
+    def _describe(self, pointer: Any, chunk: Any) -> Chunk:
+        mtmd = mtmd_bindings()
+        length = mtmd.mtmd_input_chunk_get_n_tokens(chunk)
+        if mtmd.mtmd_input_chunk_get_type(chunk) != mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT:
+            ask = mtmd.mtmd_decode_use_non_causal
+            needs_one_pass = ask(*(pointer, chunk)[: len(ask.argtypes)])
+            return Chunk(length, mtmd.mtmd_input_chunk_get_n_pos(chunk), None, needs_one_pass)
+        text = mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.c_size_t())[:length]
+        # mtmd writes -1 for a token that the vocabulary lacks.
+        if min(text, default=0) < 0:
+            raise ModelLoadError(self._mismatch("the model lacks its marks for images"))
+        return Chunk(length, length, text, needs_one_pass=False)
+
+    def _fetch(self, offered: OfferedProjector) -> Path | None:
+        """Requests share one download, which goes on when they give up."""
+        with self._idle:
+            if self._fetching is None or (self._fetching.done() and self._fetching.exception()):
+                self._fetching = _in_background(offered.fetch)
+            fetching = self._fetching
+        while wait([fetching], _POLL_SECONDS).not_done:
+            stopping.checkpoint()
+        return fetching.result()
 
     @contextlib.contextmanager
     def _native(self) -> Iterator[Any]:
@@ -243,30 +212,47 @@ class Projector:
         params.warmup = on_gpu
         if self._settings.image_max_tokens:
             params.image_max_tokens = self._settings.image_max_tokens
+        if not on_gpu and hasattr(type(params), "cb_eval"):
+            params.cb_eval = self._callback = type(params.cb_eval)(self._on_operation)
         with self._weights.pointer() as model, native_errors() as errors:
-            pointer = mtmd.mtmd_init_from_file(os.fsencode(self.path), model, params)
+            pointer = mtmd.mtmd_init_from_file(os.fsencode(str(self._path)), model, params)
         if not pointer and on_gpu and is_memory_failure(errors):
-            warn(f"{self.path.name} did not fit on the GPU, so it runs on the CPU.", RuntimeWarning)
+            warn(f"{self._path} did not fit on the GPU, so it runs on the CPU.", RuntimeWarning)
             return self._load(on_gpu=False)
         if not pointer:
             raise ModelLoadError(self._mismatch(reason(errors)))
         if not mtmd.mtmd_support_vision(pointer):
             mtmd.mtmd_free(pointer)
-            raise ModelLoadError(f"{self.path} is a projector, but not for images.")
+            raise _NotForImagesError(f"{self._path} is a projector, but not for images.")
         return pointer
 
+    def _on_operation(self, _tensor: object, is_planning: bool, _data: object) -> bool:
+        """ggml asks whether to pause after an operation, and in a pause, whether to go on."""
+        if is_planning:
+            return next(self._operations) % _OPERATIONS_AT_ONCE == 0
+        return not self._is_cancelled()
+
     def _mismatch(self, why: str) -> str:
+        if self._path and ollama_blobs.is_blob(self._path):
+            return (
+                f"The projector {self._path} {ollama_blobs.NEEDS_PATCHES} ({why}). Text works. "
+                "For images, pass the same model's mmproj file from huggingface.co as mmproj_path."
+            )
         return (
-            f"{self.path} does not work as the projector of {self._weights.path.name} ({why}). "
+            f"{self._path} does not work as the projector of {self._weights.path.name} ({why}). "
             "mmproj_path must be the mmproj file of the same model."
         )
 
 
-def _tile_ids(digest: bytes, index: int, length: int) -> list[int]:
-    """An even id, repeated, and then an odd one. They fit in 64 bits."""
-    number = int.from_bytes(hashlib.sha256(b"%b/%d" % (digest, index)).digest()[:8]) >> 4
-    return [-2 * number - 2] * (length - 1) + [-2 * number - 1]
+def _in_background(work: Callable[[], Path | None]) -> Future[Path | None]:
+    """Unlike an executor's thread, this one does not keep a program from ending."""
+    future: Future[Path | None] = Future()
 
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
 
-def _ends_tile(token: int) -> bool:
-    return token % 2 == 1
+    threading.Thread(target=run, name="strictcall-download", daemon=True).start()
+    return future

@@ -1,4 +1,4 @@
-"""A context whose prompts may hold images, as the runs of negative ids that a `Projector` gives.
+"""A context whose prompts may hold images, as the runs of negative ids of an `ImageEncoder`.
 
 The scheduler may cut a prompt anywhere, but a tile is evaluated whole, when its last id arrives.
 Some models give a tile fewer positions than tokens, so callers' positions are translated too.
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from strictcall.engine.context import Logits, Span
 from strictcall.engine.native.context import NativeContext
+from strictcall.engine.native.image_encoder import ImageEncoder
 from strictcall.engine.native.library import bindings
-from strictcall.engine.native.projector import Projector
 from strictcall.errors import GenerationError
 
 
@@ -41,12 +41,12 @@ class _Held:
 
 
 class VisionContext:
-    def __init__(self, context: NativeContext, projector: Projector) -> None:
+    def __init__(self, context: NativeContext, images: ImageEncoder) -> None:
         self._context = context
-        self._projector = projector
+        self._images = images
         self._held: dict[int, _Held] = {}
         self._ran_text = False
-        projector.pass_size = bindings().llama_n_ubatch(context.pointer)
+        images.pass_size = bindings().llama_n_ubatch(context.pointer)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
@@ -123,12 +123,12 @@ class VisionContext:
         return done
 
     def _evaluate(self, sequence: int, held: _Held, end: int, token: int) -> bool:
-        tile = self._projector.tile_ending_in(token)
+        tile = self._images.tile_ending_in(token)
         if tile is None:
             return True
         start = end - tile.length
         position = held.position(start)
-        if self._projector.evaluate(self._context.pointer, token, sequence, position):
+        if self._images.evaluate(self._context.pointer, tile, sequence, position):
             held.tiles.append(_Placed(start, end, position + tile.positions - end))
             return True
         # A tile that takes several passes may have got part of the way.

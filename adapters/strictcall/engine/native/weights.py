@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from strictcall import hub
+from strictcall.engine import ollama_blobs
 from strictcall.engine.digests import ModelFile
 from strictcall.engine.fitting import Headroom
 from strictcall.engine.native.devices import ggml_function, gpus
@@ -101,6 +102,8 @@ class Weights:
             pointer = llama.llama_model_load_from_file(os.fsencode(path), params)
             if not pointer:
                 kind = OutOfMemoryError if is_memory_failure(errors) else ModelLoadError
+                if kind is ModelLoadError and (refusal := ollama_blobs.refusal(path, errors)):
+                    raise refusal
                 raise kind(f"{path} {_fault(path, errors)} ({reason(errors)}).")
             lora = None
             if settings.lora_path:

@@ -51,7 +51,7 @@ class Configured(Identified, Writing, FunctionCallingLLM):
         self,
         model_url: str | None = None,
         model_path: str | os.PathLike[str] | None = None,
-        temperature: float | None = 0.1,
+        temperature: float | None = None,
         max_new_tokens: int | None = None,
         context_window: int | None = None,
         callback_manager: CallbackManager | None = None,
@@ -100,6 +100,8 @@ class Configured(Identified, Writing, FunctionCallingLLM):
         if self.pydantic_program_mode not in ("default", "function", "llm"):
             warn_without_effect("pydantic_program_mode", "structured output uses the grammar")
         self._open(source)
+        if temperature is None:
+            self.temperature = self._client.runtime.named_defaults.get("temperature", 0.1)
 
     @property
     def metadata(self) -> LLMMetadata:
