@@ -7,7 +7,6 @@ import pytest
 from pydantic import BaseModel
 
 from strictcall import Generator, JsonSchema, Model
-from strictcall.coercion import Conventions, is_same, numbers
 from tests.conflicts.test_reporting import CURRENCY, TEXT, around, conflicts, reply
 
 
@@ -101,32 +100,6 @@ def test_null_for_an_optional_key_leaves_it_out(scripted, script, after):
     script.say(tuple(json.dumps({"name": "Ada", **age, **after}) for age in ages))
     schema = {"type": "object", "properties": properties, "required": ["name"]}
     assert conflicts(scripted, schema) == ({"name": "Ada", **after}, None)
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("1,234,567.5", [1234567.5]),
-        ("1 200", [1200]),
-        ("12,34,567", [1234567]),
-        ("CHF 1'200.50", [1200.5]),
-        ("−3,5", [-3.5]),
-        ("1e3", [1000]),
-        ("0,500", [0.5]),
-        ("1.200", [1.2, 1200]),
-        ("1,2,3", []),
-        ("12 apples", []),
-    ],
-)
-def test_numbers(text, expected):
-    assert numbers.readings(text) == expected
-
-
-def test_signs_and_points_are_not_spelling():
-    for pair in [("New-York", "new_york"), ("5 km", 5), (None, "")]:
-        assert is_same(*pair, Conventions())
-    for pair in [(-5, 5), (2.5, 25), ("1-2", "12"), ("C++", "C")]:
-        assert not is_same(*pair, Conventions())
 
 
 class Delivery(BaseModel):

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 from strictcall import exact_json
-from strictcall.coercion import numbers, times
+from strictcall.coercion import dates, durations, numbers, times
 from strictcall.coercion.conventions import Conventions, check_locale, check_timezone
+from strictcall.coercion.mentions import LONGEST_SPELLING, is_mentioned
 
 __all__ = [
     "LONGEST_ABSENCE",
@@ -15,6 +17,7 @@ __all__ = [
     "check_timezone",
     "is_mentioned",
     "is_same",
+    "localized",
     "means_absent",
     "readings",
 ]
@@ -25,8 +28,10 @@ _ABSENT = re.compile(
 )
 LONGEST_ABSENCE = 16
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
-# Longer text is prose, and no way to spell a date or a number.
-_LONGEST = 80
+# In a postcode or a telephone number, these carry meaning.
+_CODE = re.compile(r"\+|0\d")
+_MAY_BE_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?=$|[Tt ][0-9])")
 
 
 def means_absent(value: Any) -> bool:
@@ -44,7 +49,7 @@ def readings(
     yield [wanted]
     if isinstance(wanted, dict | list):
         return
-    text = wanted.strip() if isinstance(wanted, str) else exact_json.dumps(wanted)
+    text = _text(wanted)
     yield [choice for choice in choices if choice.casefold() == text.casefold()]
     yield [choice for choice in choices if _folded(choice) == _folded(text)]
     if means_absent(wanted):
@@ -52,31 +57,82 @@ def readings(
     yield from ([spelling] for spelling in (text, text.upper(), text.lower()))
     if text.lower() in _TRUTHS:
         yield [_TRUTHS[text.lower()]]
-    if len(text) <= _LONGEST:
-        yield numbers.readings(text)
-        if patterned:
-            yield from times.readings(text)
+    amounts = _amounts(wanted, conventions)
+    yield [_as_json(amount) for amount in amounts]
+    # An integer's place takes 12500, and not 12500.00.
+    yield [int(amount) if amount == int(amount) else amount for amount in amounts]
+    if patterned or any(choice[:1].isdigit() for choice in choices):
+        yield [exact_json.spell(amount) for amount in amounts if not _CODE.match(text)]
+        yield from _moments(text, conventions)
+
+
+def localized(value: Any, conventions: Conventions) -> Any:
+    """A valid value that misreads the conversation's 1.200 or 03/04/2024, as `locale` reads it.
+
+    Any other value comes back as it is. So does every value if there is no `locale`.
+    """
+    if not conventions.locale or not (isinstance(value, str) or exact_json.is_number(value)):
+        return value
+    text = _text(value)
+    if _MAY_BE_GROUPED.fullmatch(text) and (amount := numbers.miscopied(text, conventions)):
+        return exact_json.spell(amount) if isinstance(value, str) else _as_json(amount)
+    if (found := _ISO_DATE.match(text)) and (day := dates.misread(found[0], conventions)):
+        return day.isoformat() + text[found.end() :]
+    return value
 
 
 def is_same(wanted: Any, written: Any, conventions: Conventions) -> bool:
-    """Whether the two differ only in case or spelling."""
+    """Whether `written` is the one meaning of `wanted`, in another spelling at most."""
     if means_absent(wanted) and means_absent(written):
         return True
+    if isinstance(wanted, dict) and isinstance(written, dict):
+        return wanted.keys() == written.keys() and all(
+            is_same(part, written[key], conventions) for key, part in wanted.items()
+        )
+    if isinstance(wanted, list) and isinstance(written, list):
+        return len(wanted) == len(written) and all(
+            is_same(*pair, conventions) for pair in zip(wanted, written, strict=True)
+        )
     if isinstance(wanted, dict | list) or isinstance(written, dict | list):
-        return bool(wanted == written)
-    first, second = (it if isinstance(it, str) else exact_json.dumps(it) for it in (wanted, written))
-    if exact_json.is_number(written) and numbers.readings(numbers.without_unit(first)) == [
-        exact_json.plain(written)
-    ]:
+        return False
+    if exact_json.is_number(written):
+        number = exact_json.exact(written)
+        is_equal = exact_json.is_number(wanted) and exact_json.exact(wanted) == number
+        return is_equal or _amounts(wanted, conventions, with_unit=True) == [number]
+    if isinstance(written, bool):
+        return _TRUTHS.get(_text(wanted).lower()) is written
+    if _folded(_text(wanted)) == _folded(_text(written)):
         return True
-    return _folded(first) == _folded(second)
+    # Every other reading of a text begins with a digit, a sign or a duration's P.
+    is_formatted = isinstance(written, str) and re.match(r"-?\d|P[T\d]", written)
+    groups = readings(wanted, (), patterned=True, conventions=conventions) if is_formatted else ()
+    return [written] in groups
 
 
-def is_mentioned(value: Any, conventions: Conventions) -> bool:
-    """Whether the conversation holds this scalar, as whole words."""
-    text = value if isinstance(value, str) else exact_json.dumps(value)
-    pattern = rf"(?i)(?<!\w){re.escape(text)}(?!\w)"
-    return bool(text and re.search(pattern, conventions.text))
+def _text(value: Any) -> str:
+    return value.strip() if isinstance(value, str) else exact_json.dumps(value)
+
+
+def _amounts(wanted: Any, conventions: Conventions, *, with_unit: bool = False) -> list[Decimal]:
+    if isinstance(wanted, str):
+        return numbers.readings(wanted.strip(), conventions, with_unit=with_unit)
+    if not exact_json.is_number(wanted):
+        return []
+    # A JSON number means what JSON says, unless it is a copy of the conversation's digits.
+    number = exact_json.exact(wanted)
+    if abs(number.adjusted()) >= exact_json.MAX_DIGITS:
+        return []
+    return [numbers.miscopied(exact_json.spell(number), conventions) or number]
+
+
+def _as_json(amount: Decimal) -> int | Decimal:
+    return int(amount) if amount.as_tuple().exponent == 0 else amount
+
+
+def _moments(text: str, conventions: Conventions) -> Iterator[list[str]]:
+    if len(text) <= LONGEST_SPELLING:
+        yield from times.readings(text, conventions)
+        yield durations.readings(text)
 
 
 def _folded(text: str) -> str:
