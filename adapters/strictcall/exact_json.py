@@ -12,7 +12,12 @@ MAX_DIGITS = 4300
 
 def loads(text: str | bytes, **options: Any) -> Any:
     """As `json.loads`, but a fraction or an exponent gives a `Decimal`. Raises `ValueError`."""
-    return json.loads(text, parse_float=_decimal, parse_constant=_refuse, **options)
+    return json.loads(text, **{"parse_float": _decimal, "parse_constant": _refuse, **options})
+
+
+def plain_loads(text: str) -> Any:
+    """As `json.loads`, NaN and all, but a fraction that a float would round gives a `Decimal`."""
+    return json.loads(text, parse_float=lambda digits: plain(_decimal(digits)))
 
 
 def dumps(value: Any, **options: Any) -> str:

@@ -186,9 +186,9 @@ def test_past_64_arguments_the_order_is_the_declared_one(count, free):
     assert allows({"k63": 1, "k1": 1}) == free
 
 
-def test_no_run_of_spaces_or_digits_is_allowed():
+def test_no_run_of_spaces_or_infinite_number_is_allowed():
     matcher = ENGINES["llguidance"].compile(schema_of({}).rule())
-    for text in ["[1,  2]", " 1", "1" * 25, "0." + "1" * 21, "1e999"]:
+    for text in ["[1,  2]", " 1", "1e999"]:
         assert not admits(matcher, text)
 
 

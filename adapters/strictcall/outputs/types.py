@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
+from strictcall import exact_json
 from strictcall.errors import GrammarError, SchemaError, warn
 from strictcall.files import read_text
 from strictcall.grammar.rules import Rule
@@ -159,7 +160,7 @@ def as_output(output_type: Any) -> Output | None:
 
 def parse_schema(text: str) -> Any:
     try:
-        schema = json.loads(text)
+        schema = exact_json.plain_loads(text)
     except (ValueError, RecursionError) as error:
         raise SchemaError(f"The schema is not JSON: {error}") from None
     if not isinstance(schema, dict):

@@ -1,10 +1,13 @@
 """Checks the parts of a value as they are written, where the grammar alone does not."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
+from strictcall.exact_json import plain
+from strictcall.schema.formats import DECIMAL, format_regexes
 from strictcall.schema.hooks import Hook
 from strictcall.schema.quote import finding
 from strictcall.schema.shapes import Array, Object, Shape, String, Value
@@ -41,7 +44,8 @@ class CheckIndex:
         for node, negated_by in slot:
             failure = first_failure(self._validators.of(node), value)
             if negated_by and not failure:
-                return f"{value!r:.100} is ruled out by {negated_by.keyword} at {negated_by.path}"
+                rule = f"{negated_by.keyword} at {negated_by.path}"
+                return f"{plain(value)!r:.100} is ruled out by {rule}"
             if failure and not negated_by:
                 return failure[0]
         return None
@@ -73,12 +77,14 @@ class Cursor:
     def problem(self, value: Any) -> str | None:
         """Why the complete value fails, if it does. It may run users' validators."""
         if self._earlier and Datum(value) in map(Datum, self._earlier):
-            return f"{value!r:.100} repeats an earlier item, against uniqueItems"
+            return f"{plain(value)!r:.100} repeats an earlier item, against uniqueItems"
         problems = [self._index.problem(it.slot, value) for it in self._values]
         if problems and all(problems):
             return problems[0]
+        if not (self._hook and self._hook.check):
+            return None
         with finding(self._index.find):
-            return self._hook.check(value) if self._hook and self._hook.check else None
+            return self._hook.check(decimals_as_text(value, self._values))
 
     def key_problem(self, key: str, earlier: dict[str, Any]) -> str | None:
         if key in earlier:
@@ -93,7 +99,7 @@ class Cursor:
         shapes = [shape for shape in self._shapes() if isinstance(shape, kind)]
         if len(shapes) > 1:
             shapes = [shape for shape in shapes if self._fits(shape, earlier)] or shapes
-        values = tuple(dict.fromkeys(value for shape in shapes for value in at(shape, step)))
+        values = tuple(_below(shapes, step))
         unique = isinstance(earlier, list) and bool(shapes) and all(map(_unique, shapes))
         hook = self._hook and self._hook.child(step)
         if not (unique and earlier) and not hook and self._index.watched.isdisjoint(values):
@@ -120,6 +126,38 @@ def at(shape: Shape, step: str | int) -> list[Value]:
         named = [member.value for member in shape.members if member.name == step]
         return named or [extra.value for extra in shape.extras if _may_be(extra.key, step)]
     return []
+
+
+def decimals_as_text(value: Any, places: Sequence[Value]) -> Any:
+    """With a string for each fraction in a `Decimal`'s place. Pydantic reads numbers as floats."""
+    shapes = [shape for place in places for shape in place.shapes]
+    if isinstance(value, list):
+        return [decimals_as_text(it, _below(shapes, index)) for index, it in enumerate(value)]
+    if isinstance(value, dict):
+        shapes = [shape for shape in shapes if len(shapes) == 1 or _may_hold(shape, value)]
+        return {key: decimals_as_text(it, _below(shapes, key)) for key, it in value.items()}
+    texts = [shape for shape in shapes if isinstance(shape, String)]
+    decimals = [shape for shape in texts if format_regexes(DECIMAL)[0] in shape.patterns]
+    if not (decimals and isinstance(value, Decimal)):
+        return value
+    # Beside a `str`, the string may be taken for that. Only lost digits are worth the risk.
+    is_alone = all(shape in decimals or shape.choices or shape.patterns for shape in texts)
+    return str(value) if is_alone or isinstance(plain(value), Decimal) else value
+
+
+def _below(shapes: Sequence[Shape], step: str | int) -> list[Value]:
+    return list(dict.fromkeys(value for shape in shapes for value in at(shape, step)))
+
+
+def _may_hold(shape: Shape, members: dict[str, Any]) -> bool:
+    """Tells the classes of a union apart, by their keys and their tags."""
+    for key, member in members.items():
+        options = [inner for value in at(shape, key) for inner in value.shapes]
+        if all(
+            isinstance(it, String) and it.choices and member not in it.choices for it in options
+        ):
+            return False
+    return True
 
 
 def _may_be(key: String, name: str) -> bool:

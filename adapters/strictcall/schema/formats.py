@@ -13,7 +13,9 @@ _DATE = (
     rf"|(?:0[13578]|1[02])-31)|(?:\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
 )
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
-_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d{{1,9}})?(?:[Zz]|[+-]{_CLOCK})"
+_LOCAL_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d{{1,9}})?"
+_ZONE = f"(?:[Zz]|[+-]{_CLOCK})"
+_TIME = _LOCAL_TIME + _ZONE
 _N = r"\d{1,9}"
 _HOURS = f"T(?:{_N}H(?:{_N}M(?:{_N}S)?)?|{_N}M(?:{_N}S)?|{_N}S)"
 _DAYS = f"(?:{_N}Y(?:{_N}M(?:{_N}D)?)?|{_N}M(?:{_N}D)?|{_N}D)"
@@ -63,8 +65,20 @@ _LETTERS = r"\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef"
 _VARIABLE = r"\w+(?:\.\w+)*(?::[1-9]\d{0,3}|\*)?"
 _EMAIL = rf"{_ATOM}+(?:\.{_ATOM}+)*@{_HOSTNAME}"
 
+DECIMAL = "decimal-number"
+# What Python's types take. The validator knows none of these, so their regexes define them. The
+# names of the times are Ajv's and OpenAPI's.
+EXTRA_FORMATS = {
+    "iso-date-time": f"{_DATE}[Tt]{_TIME}?",
+    "iso-time": f"{_TIME}?",
+    "date-time-local": f"{_DATE}[Tt]{_LOCAL_TIME}",
+    "time-local": _LOCAL_TIME,
+    DECIMAL: r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d{1,3})?",
+}
+
 # None: no regex describes it, so it is checked after.
 FORMATS: dict[str, str | None] = {
+    **EXTRA_FORMATS,
     "date": _DATE,
     "time": _TIME,
     "date-time": f"{_DATE}[Tt]{_TIME}",

@@ -1,10 +1,14 @@
 """The keywords that constrain a value, and what each of them takes."""
 
-import math
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
+from strictcall.exact_json import exact, is_number
+
 MAX_DEPTH = 64
+# On either side of the point, for a number in a schema. Every float has fewer.
+MAX_PLACES = 400
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 
 ONE_SCHEMA = frozenset(
@@ -19,7 +23,9 @@ REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
 
 def _number(value: Any) -> bool:
-    return type(value) is int or (type(value) is float and math.isfinite(value))
+    if not is_number(value) or not (number := exact(value)).is_finite():
+        return False
+    return max(number.adjusted(), -int(number.as_tuple().exponent)) < MAX_PLACES
 
 
 def _count(value: Any) -> bool:
@@ -30,7 +36,7 @@ def _finite(value: Any, depth: int = 0) -> bool:
     if isinstance(value, list | dict):
         inner = value.values() if isinstance(value, dict) else value
         return depth < MAX_DEPTH and all(_finite(it, depth + 1) for it in inner)
-    return not isinstance(value, float) or math.isfinite(value)
+    return not isinstance(value, float | Decimal) or _number(value)
 
 
 def _names(value: Any) -> bool:
@@ -61,7 +67,8 @@ PLAIN: dict[str, tuple[Callable[[Any], bool], str]] = {
     "multipleOf": (lambda value: _number(value) and value > 0, "a number above 0"),
     **dict.fromkeys(COUNTS, (_count, "a whole number, 0 or more")),
     **dict.fromkeys(
-        ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), (_number, "a number")
+        ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+        (_number, f"a number of up to {MAX_PLACES} digits"),
     ),
 }
 _OLD = {"additionalItems", "dependencies", "nullable"}

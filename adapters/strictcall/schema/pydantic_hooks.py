@@ -2,15 +2,16 @@
 
 import functools
 import inspect
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import pydantic_core
 
+from strictcall import exact_json
 from strictcall.errors import SchemaError
 from strictcall.schema import quote
 from strictcall.schema.hooks import Hook
+from strictcall.schema.python_formats import legacy_value
 from strictcall.schema.references import step
 from strictcall.schema.validation import Failure
 from strictcall.schema.value_sets import Check
@@ -149,7 +150,7 @@ def _takes_info(core: Core) -> bool:
 
 def _run(validator: pydantic_core.SchemaValidator, value: Any) -> str | None:
     try:
-        validator.validate_json(json.dumps(value))
+        validator.validate_json(exact_json.dumps(value))
     except ValueError as error:
         return explain(error)[0]
     return None
@@ -189,5 +190,5 @@ def _legacy_validates(field: Any, seen: set[Any]) -> bool:
 def _legacy_run(model: Any, field: Any, value: Any) -> str | None:
     from pydantic.v1 import ValidationError
 
-    _, errors = field.validate(value, {}, loc=field.alias, cls=model)
+    _, errors = field.validate(legacy_value(model, value), {}, loc=field.alias, cls=model)
     return explain(ValidationError([errors], model))[0] if errors else None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from strictcall.errors import SchemaError
+from strictcall.exact_json import is_number
 from strictcall.grammar.regex.parse import parse_search
 from strictcall.schema.document import MAX_SUBSCHEMAS
 from strictcall.schema.numbers import listed_numbers, number_rule
@@ -84,7 +85,7 @@ class Resolver:
         shapes: list[Shape] = []
         if texts := tuple(it for it in listed if isinstance(it, str)):
             shapes.append(String(texts))
-        if numbers := [it for it in listed if type(it) in (int, float)]:
+        if numbers := [it for it in listed if is_number(it)]:
             whole = all(isinstance(it, int) for it in numbers)
             shapes.append(Number(listed_numbers(numbers), "integer" if whole else "number"))
         for it in listed:

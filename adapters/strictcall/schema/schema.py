@@ -5,18 +5,22 @@ import json
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, cast
 
 import jsonschema_rs
 
+from strictcall import exact_json
 from strictcall.errors import InvalidResultError, SchemaError
 from strictcall.grammar.rules import Rule
-from strictcall.schema.cursor import CheckIndex, Cursor, at
+from strictcall.schema.cursor import CheckIndex, Cursor, at, decimals_as_text
 from strictcall.schema.document import Document
+from strictcall.schema.formats import DECIMAL
 from strictcall.schema.hooks import Hook
 from strictcall.schema.passages import Passages, Sources
 from strictcall.schema.prune import prune, reachable
+from strictcall.schema.python_formats import portable
 from strictcall.schema.quote import FORMAT as QUOTE
 from strictcall.schema.quote import Citation, finder, finding, with_quotes
 from strictcall.schema.quoted import citations, in_words
@@ -45,6 +49,8 @@ class PythonType:
     convert: Callable[[str], Any]
     # The reason and the place that an error of `convert` gives.
     explain: Callable[[ValueError], Failure]
+    # The schema as JSON, with the formats that say what the type really takes.
+    enforced: str
     hook: Hook | None = None
     checks: tuple[Check, ...] = ()
 
@@ -61,18 +67,32 @@ class Schema:
             raise SchemaError(
                 f"The schema has {len(text)} characters; the limit is {MAX_CHARACTERS}."
             )
+        # What the prompt shows.
         self.json_schema: dict[str, Any] = json.loads(text)
+        self._enforced = python.enforced if python else text
         self.key: tuple[Hashable, ...] = (text, closed, of_tool, python is None)
+        if self._enforced != text:
+            self.key += (self._enforced,)
         self.size = len(text)
         self._of_tool = of_tool
         self._closed = closed
         self._python = python
-        document = Document(self.json_schema, text)
+        document = Document(self.enforced_schema, self._enforced)
         self.has_quotes = document.has_quotes
         self._top = document.root
         self._literal = document.literal and document.targets <= MAX_TARGETS
         if path := self._solve(None, None):
             raise SchemaError(f"The schema is unsatisfiable: no value is valid at {path}.")
+
+    @property
+    def enforced_schema(self) -> Any:
+        """`json_schema` with exact numbers, and with formats for what a Python type takes."""
+        return exact_json.plain_loads(self._enforced)
+
+    @property
+    def portable_schema(self) -> Any:
+        """What to send to a server, which would demand a zone if it were sent `json_schema`."""
+        return portable(self._enforced) if self._python else self.json_schema
 
     def quoting(self, sources: Sources, *, in_grammar: bool = True) -> "Schema":
         """The schema of one request, whose quotes can only be passages of `sources`.
@@ -124,17 +144,18 @@ class Schema:
 
     def load(self, text: str) -> Any:
         try:
-            value = json.loads(
-                text, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite
-            )
-            json.dumps(value, ensure_ascii=False).encode()
+            value = exact_json.loads(text, object_pairs_hook=_object, parse_float=_fraction)
+            exact_json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
             raise _invalid((f"it is not JSON: {error}", ())) from error
         for validator in filter(None, (self._validator, self._original)):
             if failure := first_failure(validator, value):
                 raise _invalid(failure)
         if not self._python:
-            return with_quotes(value, (it.as_dict() for it in self.citations(text)))
+            quotes = (it.as_dict() for it in self.citations(text))
+            return with_quotes(exact_json.plain(value), quotes)
+        if DECIMAL in self._enforced:
+            text = exact_json.dumps(decimals_as_text(value, [self.root]))
         try:
             with finding(self._validators.find):
                 return self._python.convert(text)
@@ -163,7 +184,7 @@ class Schema:
     def _original(self) -> jsonschema_rs.Validator | None:
         """The schema as it was given, unless the validator cannot take it to the letter."""
         try:
-            return compile_validator(self.json_schema) if self._literal else None
+            return compile_validator(self.enforced_schema) if self._literal else None
         except (ValueError, jsonschema_rs.ReferencingError):
             return None
 
@@ -193,7 +214,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
+def _fraction(text: str) -> Decimal:
+    """A float field would take 1e999 as infinity."""
+    exponent = text.lower().partition("e")[2]
+    if exponent and (math.isinf(float(text)) or abs(int(exponent)) > exact_json.MAX_DIGITS):
+        raise ValueError(f"the exponent of {text:.40} is out of range")
+    return Decimal(text)

@@ -1,13 +1,15 @@
 """Makes a `Schema` from a dict, a Python type or a function's signature."""
 
+import functools
 import inspect
-import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import pydantic
 
+from strictcall import exact_json
 from strictcall.errors import SchemaError
+from strictcall.schema import python_formats
 from strictcall.schema.annotations import arguments_type, readable
 from strictcall.schema.cache import CACHE
 from strictcall.schema.pydantic_hooks import Hooks, LegacyHooks, explain
@@ -37,17 +39,24 @@ def _from_type(kind: Any, closed: bool) -> Schema:
     hooks: Hooks | LegacyHooks
     if isinstance(kind, type) and hasattr(kind, "__post_root_validators__"):
         model: Any = kind
-        schema, convert, hooks = model.schema(), model.parse_raw, LegacyHooks(model)
+        text, hooks = _text(model.schema(), default=str), LegacyHooks(model)
+        shown, enforced = text, python_formats.legacy_enforced(text)
+        convert: Callable[[str], Any] = functools.partial(_parse_legacy, model)
     elif isinstance(kind, str | list | int | float | None):
         raise TypeError("a schema is a dict, a type or a function")
     else:
         adapter = pydantic.TypeAdapter(
             arguments_type(kind) if inspect.isroutine(kind) else readable(kind, {})
         )
-        schema, convert = adapter.json_schema(), adapter.validate_json
-        hooks = Hooks(adapter.core_schema)
-    python = PythonType(convert, explain, hooks.root, tuple(hooks.checks))
-    return Schema(_text(schema, default=str), closed, python)
+        marked = adapter.json_schema(schema_generator=python_formats.Marking)
+        shown, enforced = python_formats.shown_and_enforced(_text(marked, default=str))
+        convert, hooks = adapter.validate_json, Hooks(adapter.core_schema)
+    python = PythonType(convert, explain, enforced, hooks.root, tuple(hooks.checks))
+    return Schema(shown, closed, python)
+
+
+def _parse_legacy(model: Any, text: str) -> Any:
+    return model.parse_obj(python_formats.legacy_value(model, exact_json.loads(text)))
 
 
 def _hashable(source: Any) -> bool:
@@ -60,7 +69,7 @@ def _hashable(source: Any) -> bool:
 
 def _text(schema: Any, default: Callable[[Any], Any] | None = None) -> str:
     try:
-        text = json.dumps(schema, ensure_ascii=False, default=default)
+        text = exact_json.dumps(schema, ensure_ascii=False, allow_nan=True, default=default)
         text.encode()
     except RecursionError:
         raise SchemaError("The schema is nested too deeply.") from None

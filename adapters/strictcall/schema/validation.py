@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jsonschema_rs
 
 from strictcall.grammar.regex.parse import parse_search
 from strictcall.schema import quote
+from strictcall.schema.formats import EXTRA_FORMATS
 
 Path = tuple[str | int, ...]
 Failure = tuple[str, Path]
@@ -17,9 +20,17 @@ Failure = tuple[str, Path]
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=1_000_000)
 
 
-def compile_validator(schema: Any, **options: Any) -> jsonschema_rs.Validator:
+def compile_validator(
+    schema: Any, formats: Mapping[str, Callable[[str], bool]] | None = None, **options: Any
+) -> jsonschema_rs.Validator:
+    extra = {name: functools.partial(_has_format, name) for name in EXTRA_FORMATS}
     return jsonschema_rs.validator_for(
-        schema, validate_formats=True, retriever=_no_fetch, pattern_options=_PATTERNS, **options
+        schema,
+        formats={**extra, **(formats or {})},
+        validate_formats=True,
+        retriever=_no_fetch,
+        pattern_options=_PATTERNS,
+        **options,
     )
 
 
@@ -50,6 +61,10 @@ def _pattern(pattern: str) -> tuple[str, jsonschema_rs.Validator]:
         with contextlib.suppress(ValueError):
             return spelling, compile_validator({"pattern": spelling})
     raise ValueError("it is malformed or too large")
+
+
+def _has_format(name: str, text: str) -> bool:
+    return bool(re.fullmatch(EXTRA_FORMATS[name], text, re.ASCII))
 
 
 def _no_fetch(uri: str) -> Any:

@@ -7,9 +7,11 @@ That keeps recursive schemas finite.
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
+from strictcall import exact_json
 from strictcall.grammar.regex.parse import ParsedRegex
 from strictcall.schema.document import FALSE, TRUE, Node, aliased
 from strictcall.schema.validation import matches
@@ -158,6 +160,8 @@ def _identity(value: Any) -> Hashable:
         return frozenset((name, _identity(inner)) for name, inner in value.items())
     if isinstance(value, list):
         return tuple(map(_identity, value))
+    if isinstance(value, float):
+        return exact_json.exact(value)
     return (bool, value) if isinstance(value, bool) else value
 
 
@@ -165,15 +169,16 @@ def constants(values: Iterable[Any]) -> Constants:
     return Constants(values=tuple(dict.fromkeys(map(Datum, values))))
 
 
-def exact(number: float) -> Fraction:
+def exact(number: float | Decimal) -> Fraction:
     """The number as it is written, not as binary floating point has it."""
-    return Fraction(repr(number))
+    return Fraction(exact_json.exact(number))
 
 
 KINDS: dict[type, type[ValueSet]] = {
     str: Strings,
     int: Numbers,
     float: Numbers,
+    Decimal: Numbers,
     list: Arrays,
     dict: Objects,
 }
