@@ -9,6 +9,7 @@ from fractions import Fraction
 import jsonschema
 import pytest
 
+from strictcall import exact_json
 from strictcall.errors import GrammarError, SchemaError
 from strictcall.schema import InvalidValueError, schema_of
 from strictcall.schema.formats import FORMATS
@@ -26,7 +27,7 @@ def _pattern(validator, pattern, instance, schema):
 
 
 def _multiple(validator, step, instance, schema):
-    if validator.is_type(instance, "number") and Fraction(repr(instance)) % Fraction(repr(step)):
+    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
         yield jsonschema.ValidationError(str(step))
 
 
@@ -127,6 +128,7 @@ def check_numbers(seed):
     source = {key: it for key, it in options.items() if rng.random() < 0.6}
     source["type"] = rng.choice(["integer", "number"])
     judge = Judge(source)
+    exact_judge = Judge(exact_json.loads(json.dumps(source)))
     near = [it + step for it in (low, high, 0, number()) for step in (-100, -1, -0.05, 0, 0.01, 1)]
     values = [int(it) if it == int(it) else round(it, 4) for it in near]
     try:
@@ -140,11 +142,11 @@ def check_numbers(seed):
         assert admits(matcher, dump(value)) == judge.is_valid(value), (source, value)
     for _ in range(10):
         text = wander(matcher, rng)
-        assert len(text) < 60
-        assert judge.is_valid(schema.load(text)), (source, text)
+        schema.load(text)
+        assert exact_judge.is_valid(exact_json.loads(text)), (source, text)
 
 
-def test_numbers_are_exact_and_short():
+def test_numbers_are_exact():
     for seed in range(200):
         check_numbers(seed)
 

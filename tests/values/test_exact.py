@@ -165,6 +165,8 @@ def test_a_value_is_what_the_model_wrote(scripted, script, kind, text, expected)
         (datetime, True, True),
         (NaiveDatetime, True, False),
         (AwareDatetime, False, True),
+        # As LlamaIndex describes a function's parameter.
+        (Annotated[datetime, Field(json_schema_extra={"format": "date-time"})], True, True),
         (Annotated[datetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC))] | None, True, True),
         ({"type": "string", "format": "date-time"}, False, True),
     ],
@@ -172,6 +174,11 @@ def test_a_value_is_what_the_model_wrote(scripted, script, kind, text, expected)
 def test_the_type_says_whether_a_time_has_a_zone(tiny, kind, naive, zoned):
     allows = Generator(tiny, kind).allows
     assert (allows('"2025-03-04T09:30:00"'), allows('"2025-03-04T09:30:00Z"')) == (naive, zoned)
+
+
+def test_arguments_hold_a_decimal_only_where_the_type_has_one():
+    parsed = schema_of(Line).parse('{"price": 100.10, "share": 0.50}')
+    assert repr(parsed) == repr({"price": Decimal("100.10"), "share": 0.5})
 
 
 def test_the_prompt_keeps_pydantics_schema_and_a_server_gets_patterns():

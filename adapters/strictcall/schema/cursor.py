@@ -1,7 +1,7 @@
 """Checks the parts of a value as they are written, where the grammar alone does not."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -84,7 +84,7 @@ class Cursor:
         if not (self._hook and self._hook.check):
             return None
         with finding(self._index.find):
-            return self._hook.check(decimals_as_text(value, self._values))
+            return self._hook.check(with_decimals(value, self._values, str))
 
     def key_problem(self, key: str, earlier: dict[str, Any]) -> str | None:
         if key in earlier:
@@ -128,21 +128,21 @@ def at(shape: Shape, step: str | int) -> list[Value]:
     return []
 
 
-def decimals_as_text(value: Any, places: Sequence[Value]) -> Any:
-    """With a string for each fraction in a `Decimal`'s place. Pydantic reads numbers as floats."""
+def with_decimals(value: Any, places: Sequence[Value], convert: Callable[[Decimal], Any]) -> Any:
+    """Converts each fraction in a `Decimal`'s place. The others are made `plain`."""
     shapes = [shape for place in places for shape in place.shapes]
     if isinstance(value, list):
-        return [decimals_as_text(it, _below(shapes, index)) for index, it in enumerate(value)]
+        return [with_decimals(it, _below(shapes, n), convert) for n, it in enumerate(value)]
     if isinstance(value, dict):
         shapes = [shape for shape in shapes if len(shapes) == 1 or _may_hold(shape, value)]
-        return {key: decimals_as_text(it, _below(shapes, key)) for key, it in value.items()}
+        return {key: with_decimals(it, _below(shapes, key), convert) for key, it in value.items()}
     texts = [shape for shape in shapes if isinstance(shape, String)]
     decimals = [shape for shape in texts if format_regexes(DECIMAL)[0] in shape.patterns]
     if not (decimals and isinstance(value, Decimal)):
-        return value
-    # Beside a `str`, the string may be taken for that. Only lost digits are worth the risk.
-    is_alone = all(shape in decimals or shape.choices or shape.patterns for shape in texts)
-    return str(value) if is_alone or isinstance(plain(value), Decimal) else value
+        return plain(value)
+    # Beside a `str`, a string may be taken for that. Only lost digits are worth the risk.
+    is_alone = all(shape.choices or shape.patterns for shape in texts)
+    return convert(value) if is_alone or isinstance(plain(value), Decimal) else plain(value)
 
 
 def _below(shapes: Sequence[Shape], step: str | int) -> list[Value]:

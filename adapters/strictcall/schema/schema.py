@@ -14,7 +14,7 @@ import jsonschema_rs
 from strictcall import exact_json
 from strictcall.errors import InvalidResultError, SchemaError
 from strictcall.grammar.rules import Rule
-from strictcall.schema.cursor import CheckIndex, Cursor, at, decimals_as_text
+from strictcall.schema.cursor import CheckIndex, Cursor, at, with_decimals
 from strictcall.schema.document import Document
 from strictcall.schema.formats import DECIMAL
 from strictcall.schema.hooks import Hook
@@ -92,7 +92,7 @@ class Schema:
     @property
     def portable_schema(self) -> Any:
         """What to send to a server, which would demand a zone if it were sent `json_schema`."""
-        return portable(self._enforced) if self._python else self.json_schema
+        return portable(self._enforced) if self._python else self.enforced_schema
 
     def quoting(self, sources: Sources, *, in_grammar: bool = True) -> "Schema":
         """The schema of one request, whose quotes can only be passages of `sources`.
@@ -142,6 +142,15 @@ class Schema:
         hook = self._python.hook if self._python else None
         return Cursor(self._index, (self.root,), hook) if hook or self._index.watched else None
 
+    @cached_property
+    def has_decimals(self) -> bool:
+        return f'"{DECIMAL}"' in self._enforced
+
+    def parse(self, text: str) -> Any:
+        """Plain JSON, not validated, in which a fraction is a `Decimal` where the type has one."""
+        value = exact_json.loads(text)
+        return with_decimals(value, [self.root] if self.has_decimals else [], Decimal)
+
     def load(self, text: str) -> Any:
         try:
             value = exact_json.loads(text, object_pairs_hook=_object, parse_float=_fraction)
@@ -154,8 +163,9 @@ class Schema:
         if not self._python:
             quotes = (it.as_dict() for it in self.citations(text))
             return with_quotes(exact_json.plain(value), quotes)
-        if DECIMAL in self._enforced:
-            text = exact_json.dumps(decimals_as_text(value, [self.root]))
+        if self.has_decimals:
+            # Pydantic reads a JSON number through a float, and a string exactly.
+            text = exact_json.dumps(with_decimals(value, [self.root], str))
         try:
             with finding(self._validators.find):
                 return self._python.convert(text)
