@@ -254,7 +254,7 @@ def _are_valid(calls: list[Call], layout: Layout) -> bool:
         if name not in schemas:
             return False
         try:
-            value = schema_of(schemas[name].json_schema).load(arguments)
+            value = schema_of(schemas[name].enforced_schema).load(arguments)
         except InvalidResultError:
             return False
         # The grammar would not have taken a key that the tool does not have.

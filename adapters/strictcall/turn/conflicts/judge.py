@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from strictcall.coercion import LONGEST_ABSENCE, Conventions, is_same, means_absent, readings
 from strictcall.engine.job import Rival, Token
+from strictcall.exact_json import plain
 from strictcall.messages import Conflict
 from strictcall.schema.places import Place, Refusal
 from strictcall.turn.buffer import Document, ReplyBuffer
@@ -174,7 +175,7 @@ class Judge:
             ),
             [None] if means_absent(wanted.value) else [],
         ]
-        for group in filter(None, groups):
+        for group in filter(None, map(plain, groups)):
             if valid := [reading for reading in group if not place.refusal(reading)]:
                 if refusal and len(group) > 1:
                     reason = f"{refusal.reason}, and it can be read in more than one way"

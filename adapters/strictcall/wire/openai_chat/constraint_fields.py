@@ -8,12 +8,13 @@ from strictcall.grammar.syntax.regex_gbnf import choice_as_gbnf, regex_as_gbnf
 from strictcall.outputs.segments import CompiledHole, SegmentsOutput
 from strictcall.outputs.text import MAX_SOURCE_LENGTH, ChoiceOutput, TextOutput
 from strictcall.outputs.types import Output
+from strictcall.schema import Schema
 from strictcall.wire.json_text import holds_decimal
 
 
 def constraint_fields(output: Output, structured_outputs: bool) -> dict[str, Any]:
     if output.json_schema is not None:
-        schema = _sendable(output.json_schema)
+        schema = _sendable(output)
         if isinstance(schema, str):
             return {"structured_outputs": {"json": schema}}
         wrapper = {"name": "result", "schema": schema}
@@ -41,11 +42,12 @@ def _tagged(output: Output) -> dict[str, Any]:
                 "type": "segments",
                 "value": [part for part in (output.opening, *parts) if part],
             }
-    return {"type": "json", "value": _sendable(output.json_schema)}
+    return {"type": "json", "value": _sendable(output)}
 
 
-def _sendable(schema: Any) -> Any:
+def _sendable(output: Output) -> Any:
     """An SDK writes no `Decimal`, so a schema with a number that no float holds goes as text."""
+    schema = output.portable_schema if isinstance(output, Schema) else output.json_schema
     plain = exact_json.plain(schema)
     return exact_json.dumps(schema) if holds_decimal(plain) else plain
 
