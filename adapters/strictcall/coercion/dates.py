@@ -13,7 +13,7 @@ from strictcall.coercion.conventions import Conventions
 Day = tuple[int | None, int, int]
 
 IN_DIGITS = regex.compile(
-    r"(?<![\d:]|\d[./])(\d{4}|\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?!\d|[./:]\d)"
+    r"(?<!\d[./:]?)(\d{4}|\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?!\d|[./:]\d)"
 )
 _ORDERS = ("mdy", "dmy", "ymd")
 # With two digits, a year before these is in this century, and one after them in the last.
@@ -36,6 +36,8 @@ def readings(found: regex.Match[str], conventions: Conventions) -> list[date]:
         orders = orders & {_order_of(conventions.cldr)} or orders
     if found[2] == ".":
         orders = orders & {"dmy"} or orders
+    if found[2] == "/" and not conventions.once(_is_east_asian):
+        orders = orders - {"ymd"} or orders
     if len(orders) > 1:
         orders = orders & conventions.once(_orders_in_use) or orders
     return list(dict.fromkeys(it for name in by_order if name in orders for it in by_order[name]))
@@ -112,6 +114,11 @@ def _meanings(conventions: Conventions) -> dict[str, set[date]]:
 def _order_of(locale: babel.Locale) -> str:
     pattern = babel.dates.get_date_format("short", locale).pattern
     return "".join(dict.fromkeys(regex.findall("[ymd]", pattern.lower())))
+
+
+def _is_east_asian(conventions: Conventions) -> bool:
+    """Elsewhere, nobody begins a date with two digits of the year and a slash."""
+    return bool(regex.search(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]", conventions.text))
 
 
 def _orders_in_use(conventions: Conventions) -> set[str]:

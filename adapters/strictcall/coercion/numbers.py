@@ -29,7 +29,7 @@ _AMOUNT = regex.compile(
 )
 _SCIENTIFIC = regex.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}")
 _IN_TEXT = regex.compile(rf"(?<![\p{{Latin}}\d]|\d[.,])(?:RM|Rp|Rs|[A-Z]{{3}})?({_DIGITS})")
-_SPACED = regex.compile(r"(?<![\d.,])\d{1,3}(?:\p{Zs}\d{3})++(?:[.,]\d+)?(?!\d)")
+_SPACED = regex.compile(r"(?<![\d.,])\d{1,3}(?:\p{Zs}\d{3}(?!\d))++(?:[.,]\d+)?")
 _NEXT_WORD = regex.compile(r" ?(%|\p{Han}|\p{L}+)")
 _LAST_WORD = regex.compile(r"(?r)(\p{Sc}|\p{L}+\.?) ?")
 # Dates, versions and hours have points too.

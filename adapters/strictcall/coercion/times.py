@@ -16,7 +16,7 @@ _GUESSES = ((datetime(2001, 1, 2), "DMY"), (datetime(2003, 3, 4), "MDY"))
 _ISO = regex.compile(r"(\d{4}-\d\d-\d\d)?[T ]?(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
 _FRACTION = regex.compile(r":\d\d:\d\d[.,](\d+)")
 _CLOCK = regex.compile(
-    r"(?i)(?<![\d:]|\d[./]|:\d\d[+-])(?P<at>\bat )?(?P<hour>[012]?\d)"
+    r"(?i)(?<!\d[./:]?|:\d\d[+-])(?P<at>\bat )?(?P<hour>[012]?\d)"
     r"(?:[:.h](?P<minute>[0-5]\d)(?::\d\d(?:\.\d+)?)?)?(?![./-]\d{4}|[./]?\d)"
     r" ?(?:(?P<half>[ap])\.?m\b|(?P<word>uhr|uur|o'clock|h\b|[時点]))?"
 )
