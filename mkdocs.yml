@@ -23,6 +23,7 @@ nav:
       - embeddings.md
       - constraints.md
       - schemas.md
+      - values.md
   - Run:
       - models.md
       - dialects.md
