@@ -1,7 +1,6 @@
 """Our events and replies to LangChain's messages."""
 
 import itertools
-import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -18,6 +17,7 @@ from strictcall.compat import (
     ReasoningDelta,
     Reply,
     TextDelta,
+    exact_json,
     logprobs_dict,
     notes_of,
     usage_dict,
@@ -66,7 +66,8 @@ class Writer:
             extra["reasoning_content"] = reply.reasoning
         for call in reply.tool_calls:
             if self.style == "tools":
-                calls.append(tool_call(name=call.name, args=json.loads(call.arguments), id=call.id))
+                arguments = exact_json.plain(exact_json.loads(call.arguments))
+                calls.append(tool_call(name=call.name, args=arguments, id=call.id))
             elif self.style == "function":
                 extra["function_call"] = {"name": call.name, "arguments": call.arguments}
         message = AIMessage(

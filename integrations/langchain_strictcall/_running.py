@@ -20,6 +20,8 @@ _DEAF = (BaseCallbackHandler.on_llm_new_token, AsyncCallbackHandler.on_llm_new_t
 class Invocation(Generic[Chunk]):
     turn: Turn
     to_chunk: Callable[[Event], Chunk | None]
+    # The events to show in place of one.
+    rewrite: Callable[[Event], list[Event]] = lambda event: [event]
 
     def chunks(self) -> Generator[Chunk]:
         with standard_errors():
@@ -69,7 +71,7 @@ class Invocation(Generic[Chunk]):
         )
 
     def _converted(self, event: Event) -> list[Chunk]:
-        return [chunk] if (chunk := self.to_chunk(event)) else []
+        return [chunk for it in self.rewrite(event) if (chunk := self.to_chunk(it))]
 
 
 # LangChain gives the tokens of all prompts to one listener, who must get them in turn.

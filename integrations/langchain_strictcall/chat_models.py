@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, Literal, get_args
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
@@ -17,6 +17,7 @@ from langchain_strictcall import _multi_functions
 from langchain_strictcall._agents import response_classes
 from langchain_strictcall._base import Generating
 from langchain_strictcall._batching import Configs, with_concurrency
+from langchain_strictcall._decimals import ExactDecimals
 from langchain_strictcall._errors import standard_errors
 from langchain_strictcall._messages import to_openai, without_linked_images
 from langchain_strictcall._replies import CallStyle, Writer, place_quotes, total_usage
@@ -24,6 +25,7 @@ from langchain_strictcall._retrieved import retrieved_sources, watch_retrievers
 from langchain_strictcall._running import Invocation
 from langchain_strictcall._structured import output_of, structured
 from langchain_strictcall._tools import (
+    AgentFormat,
     OutputTool,
     asks_for_quotes,
     call_keywords,
@@ -37,7 +39,7 @@ from langchain_strictcall._tools import (
     with_classes,
 )
 from strictcall import InvalidRequestError, TemplateError
-from strictcall.compat import Request, parse_tool_choice, parse_tools, prepared
+from strictcall.compat import Reply, Request, parse_tool_choice, parse_tools, prepared
 
 Method = Literal["json_schema", "function_calling", "json_mode"]
 
@@ -270,8 +272,8 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        run, writer = self._prepare(messages, stop, kwargs)
-        return writer.result(run.reply(run_manager if self.streaming else None))
+        run, result = self._prepare(messages, stop, kwargs)
+        return result(run.reply(run_manager if self.streaming else None))
 
     async def _agenerate(
         self,
@@ -280,8 +282,8 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        run, writer = await prepared(functools.partial(self._prepare, messages, stop, kwargs))
-        return writer.result(await run.async_reply(run_manager if self.streaming else None))
+        run, result = await prepared(functools.partial(self._prepare, messages, stop, kwargs))
+        return result(await run.async_reply(run_manager if self.streaming else None))
 
     def _stream(
         self,
@@ -306,7 +308,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
 
     def _prepare(
         self, messages: list[BaseMessage], stop: list[str] | None, given: dict[str, Any]
-    ) -> tuple[Invocation[ChatGenerationChunk], Writer]:
+    ) -> tuple[Invocation[ChatGenerationChunk], Callable[[Reply], ChatResult]]:
         with standard_errors():
             turns, fields = to_openai(messages), given | {"stop": stop}
             style: CallStyle = "function" if given.get("functions") else "tools"
@@ -317,7 +319,10 @@ class ChatLlamaCpp(Generating, BaseChatModel):
             turn = self._client.turn(turns, self._defaults(), to_fields(fields), delivery)
         with_parsed = isinstance(given.get("response_format"), type)
         writer = Writer(self.model_name, style, with_parsed, self.output_version == "v1")
-        return Invocation(turn, writer.chunk), writer
+        for_agent = isinstance(given.get("response_format"), AgentFormat)
+        exact = ExactDecimals(turn.request, in_answer=for_agent)
+        run = Invocation(turn, writer.chunk, exact.events)
+        return run, lambda reply: writer.result(exact.reply(reply))
 
     def _constraints(self, kwargs: dict[str, Any]) -> Request:
         """The request of a call to `generate`, but for its messages."""

@@ -27,6 +27,7 @@ from strictcall.compat import (
     ReasoningDelta,
     Reply,
     TextDelta,
+    Tool,
     ToolCall,
     call_dict,
     known_quotes,
@@ -39,7 +40,9 @@ from strictcall.compat import (
 Outputs = Mapping[str, type[BaseModel]]
 
 
-def whole_response(reply: Reply, model_name: str, outputs: Outputs) -> ChatResponse:
+def whole_response(
+    reply: Reply, model_name: str, outputs: Outputs, tools: Sequence[Tool]
+) -> ChatResponse:
     remember_quotes(reply)
     usage, notes = usage_dict(reply.usage), notes_of(reply)
     raw = {
@@ -50,7 +53,7 @@ def whole_response(reply: Reply, model_name: str, outputs: Outputs) -> ChatRespo
         "shortened": reply.shortened,
     }
     arguments = [
-        with_quotes(json.loads(call.arguments), notes.get("quotes"), index)
+        with_quotes(_arguments(call, tools), notes.get("quotes"), index)
         for index, call in enumerate(reply.tool_calls)
     ]
     for index, call in enumerate(reply.tool_calls):
@@ -79,9 +82,10 @@ def to_completion(response: ChatResponse) -> CompletionResponse:
 class Stream:
     """A call appears once it is whole and valid. Only a pydantic program's is also previewed."""
 
-    def __init__(self, model_name: str, outputs: Outputs) -> None:
+    def __init__(self, model_name: str, outputs: Outputs, tools: Sequence[Tool]) -> None:
         self._model_name = model_name
         self._outputs = outputs
+        self._tools = tools
         self._text = ""
         self._reasoning = ""
         self._calls: list[ToolCall] = []
@@ -108,14 +112,14 @@ class Stream:
                 self._calls.append(event.call)
                 return self._response(self._calls)
             case Reply():
-                whole = whole_response(event, self._model_name, self._outputs)
+                whole = whole_response(event, self._model_name, self._outputs, self._tools)
                 return whole.model_copy(update={"delta": ""})
         return None
 
     def _response(
         self, calls: list[ToolCall], delta: str = "", **extra: str
     ) -> ChatResponse | None:
-        arguments = [json.loads(call.arguments) for call in calls]
+        arguments = [_arguments(call, self._tools) for call in calls]
         for call, given in zip(calls, arguments, strict=True):
             if call.name in self._outputs and would_stick(self._outputs[call.name], given):
                 if not (delta or extra):
@@ -124,6 +128,12 @@ class Stream:
                 break
         message = _message(self._text, self._reasoning, calls, arguments)
         return ChatResponse(message=message, delta=delta, additional_kwargs=extra)
+
+
+def _arguments(call: ToolCall, tools: Sequence[Tool]) -> Any:
+    """A tool is run with these as they are, so a `Decimal` parameter gets a `Decimal`."""
+    schema = next(tool.schema for tool in tools if tool.name == call.name)
+    return schema.parse(call.arguments) if schema.has_decimals else json.loads(call.arguments)
 
 
 def _message(

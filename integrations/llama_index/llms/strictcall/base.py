@@ -178,22 +178,26 @@ class LlamaCPP(Configured, StructuredPrediction):
 
     def _respond(self, turn: Turn, given: Arguments) -> ChatResponse:
         outputs = output_classes(given.get("tools"))
-        return whole_response(turn.reply(), self._client.runtime.name, outputs)
+        return whole_response(turn.reply(), self._client.runtime.name, outputs, turn.request.tools)
 
     async def _async_respond(self, turn: Turn, given: Arguments) -> ChatResponse:
         outputs = output_classes(given.get("tools"))
         reply = await turn.areply()
-        respond = functools.partial(whole_response, reply, self._client.runtime.name, outputs)
+        respond = functools.partial(
+            whole_response, reply, self._client.runtime.name, outputs, turn.request.tools
+        )
         # A program's class may have validators.
         return await on_thread(respond) if outputs else respond()
 
     def _stream(self, turn: Turn, given: Arguments) -> ChatResponseGen:
-        stream = Stream(self._client.runtime.name, output_classes(given.get("tools")))
+        stream = Stream(
+            self._client.runtime.name, output_classes(given.get("tools")), turn.request.tools
+        )
         return turn.events(lambda event: filter(None, [stream.add(event)]))
 
     async def _async_stream(self, turn: Turn, given: Arguments) -> ChatResponseAsyncGen:
         outputs = output_classes(given.get("tools"))
-        stream = Stream(self._client.runtime.name, outputs)
+        stream = Stream(self._client.runtime.name, outputs, turn.request.tools)
         async with contextlib.aclosing(turn.aevents(lambda event: [event])) as events:
             async for event in events:
                 add = functools.partial(stream.add, event)
