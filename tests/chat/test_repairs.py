@@ -173,6 +173,25 @@ def test_a_prompt_may_open_the_answer(script, tmp_path, opening):
         assert (choice["raw_text"], choice["message"]["content"]) == ("Twelve.", "Twelve.")
 
 
+@pytest.mark.parametrize(
+    ("past", "opening"),
+    [("## {{ m.role|upper }}\n", "## Assistant\n"), ("{{ m.role }} said: ", "AI: ")],
+)
+@pytest.mark.parametrize("calls", ["", "{{ '<run>' ~ c.function|tojson ~ '</run>' }}"])
+def test_a_header_that_only_history_has_is_not_forced(script, tmp_path, past, opening, calls):
+    source = (
+        f"{{{{ tools|tojson if tools }}}}{{% for m in messages %}}{past}{{{{ m.content }}}}"
+        f"{{% for c in m.tool_calls or [] %}}{calls}{{% endfor %}}{{{{ '\\n\\n' }}}}{{% endfor %}}"
+        f"{{{{ {opening!r} if add_generation_prompt }}}}"
+    )
+    model = load(tmp_path, source)
+    script.say("The kettles are in stock.")
+    assert message(model)["content"] == "The kettles are in stock."
+    if calls:
+        script.say(f"<run>{CALL}</run>")
+        assert made(message(model, tools=STOCK)) == KETTLE
+
+
 def test_the_templates_space_before_an_answer_is_no_part_of_it(script, tmp_path):
     source = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}"
     model = load(tmp_path, source + "{{ 'assistant:' if add_generation_prompt }}")

@@ -25,6 +25,8 @@ class Framing:
     reasoning: tuple[str, str] | None
     # What stands between a user's text and the reply.
     header: str
+    # The same for an earlier answer, up to its first word.
+    replayed: str
 
     def reply(self, rendered: str) -> str:
         """The part of a rendered turn that the model writes, less an empty block of reasoning."""
@@ -34,11 +36,9 @@ class Framing:
         head = re.split("[Zz]q", rendered, maxsplit=1)[0]
         found = next((it for it in suffixes if len(it) > 3 and it in head), self.header.rstrip())
         if found not in head:
-            # The prompt goes on into the answer, with words that history leaves out.
-            shared = common_prefix(self.header, head)
-            if MARKER.search(shared) or "\n" in shared:
-                return self._after_reasoning(rendered.removeprefix(shared))
-        text = rendered.partition(found)[2] if found and found in head else rendered
+            # History has a header of its own, which a model does not write after the prompt's.
+            return self._after_reasoning(rendered.removeprefix(common_prefix(self.replayed, head)))
+        text = rendered.partition(found)[2] if found else rendered
         return self._after_reasoning(text.removeprefix(self.header[len(self.header.rstrip()) :]))
 
     def _after_reasoning(self, text: str) -> str:
@@ -54,7 +54,8 @@ def infer_framing(probe: Probe) -> Framing:
     for marker in reversed(reasoning or ()):
         if header.rstrip().endswith(marker):
             header = header.rstrip().removesuffix(marker)
-    return Framing(reasoning, header)
+    replayed = probe.after_question(Message("assistant", SAID)).partition(SAID)[0]
+    return Framing(reasoning, header, replayed)
 
 
 def _rendered_markers(probe: Probe) -> tuple[str, str] | None:
