@@ -161,6 +161,16 @@ def test_a_value_of_any_type_may_be_nested(name, tmp_path):
         assert reply.read(written(model.dialect, calls))[2] == calls
 
 
+@FAMILIES
+def test_numbers_keep_every_digit(name):
+    arguments = '{"a": 123456789012345678901234567890, "b": 0.12345678901234567890123, "c": [7.10]}'
+    fields = {"a": {"type": "integer"}, "b": {"type": ["number", "string"]}, "c": {"type": "array"}}
+    dialect = dialect_of(name)
+    parser = ReplyParser(Layout(dialect, tools=parse_tools([tool("f", **fields)])))
+    events = parser.feed(dialect.write_calls([ToolCall("a", "f", arguments)]).lstrip())
+    assert [event.call.arguments for event in events if isinstance(event, CallEnd)] == [arguments]
+
+
 @contextlib.contextmanager
 def counting_steps(steps):
     """Counts the lines that run, and the characters that the scanner holds at each."""

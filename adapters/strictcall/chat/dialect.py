@@ -2,10 +2,14 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
+from strictcall import exact_json
+from strictcall.chat.arguments import load_arguments
 from strictcall.chat.markup import fill
 from strictcall.errors import InvalidRequestError
 from strictcall.messages import ToolCall
@@ -41,7 +45,7 @@ class Notation:
             return "[" + self.comma.join(map(self.write, value)) + "]"
         if isinstance(value, str) and self.raw:
             return self.quote + value + self.quote
-        return repr(value) if self.quote == "'" else json.dumps(value, ensure_ascii=False)
+        return repr(value) if self.quote == "'" else exact_json.dumps(value, ensure_ascii=False)
 
     def members(self, value: dict[str, Any]) -> list[tuple[str, Any]]:
         keys = sorted(value, key=str.lower) if self.sorted_keys else value
@@ -81,6 +85,18 @@ class Tags:
     def value_end(self) -> str:
         """The part of `close` that is the same for every key."""
         return self.close.partition("{key}")[0]
+
+    @property
+    def nested_open(self) -> str:
+        """After this in an unquoted string, `close` may be a part of it. Empty if it never is."""
+        found = re.fullmatch(r"\s*</([^<>{}]+)>\s*", self.close)
+        return f"<{found[1]}" if found and not (self.quoted or self.item) else ""
+
+    def sequels(self, closer: str) -> tuple[str, ...]:
+        """How a call can go on after an argument, if `closer` ends the arguments."""
+        opens = (self.open, *dict(self.typed).values())
+        starts = (self.separator + it.partition("{key}")[0] for it in opens)
+        return tuple(dict.fromkeys((*starts, self.end + closer, self.empty + closer)))
 
     def followers(self, closer: str) -> str:
         """The characters that can come right after a value, if `closer` ends the arguments."""
@@ -160,7 +176,7 @@ class Dialect:
 
     def write_call(self, call: ToolCall, index: int = 0) -> str:
         """The text of one call, which stands at `index` in its reply."""
-        value = json.loads(call.arguments)
+        value = load_arguments(call.arguments)
         arguments = self.notation.write(value)
         if tags := self.tags:
             members = self._write_tags(tags, self.notation.members(value))
@@ -202,5 +218,7 @@ class Dialect:
 
 
 def json_type(value: Any) -> str:
+    if isinstance(value, Decimal):
+        return "number"
     kinds = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}
     return "null" if value is None else kinds.get(type(value), "object")

@@ -1,9 +1,9 @@
 """Renders a model's Jinja chat template, in a sandbox that bounds its work and its output."""
 
-import json
 from collections.abc import Iterable, Sized
 from contextvars import ContextVar
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, NoReturn
 
 import jinja2
@@ -13,6 +13,8 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
+from strictcall import exact_json
+from strictcall.chat.arguments import load_arguments
 from strictcall.errors import TemplateError
 
 MAX_CHARACTERS = 32_000_000
@@ -141,7 +143,9 @@ def _join(chunks: Iterable[str]) -> str:
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
     # Jinja's own filter escapes HTML and sorts keys; models were trained without either.
-    return json.dumps(value, ensure_ascii=ensure_ascii, default=_plain, **options)
+    return exact_json.dumps(
+        value, ensure_ascii=ensure_ascii, default=_plain, allow_nan=True, **options
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -161,8 +165,13 @@ _ENVIRONMENT = _Sandbox(
 )
 _ENVIRONMENT.concat = _join  # type: ignore[method-assign]
 _ENVIRONMENT.filters.update(
-    tojson=_to_json, from_json=json.loads, fromjson=json.loads, _counted=_counted, _bounded=_bounded
+    tojson=_to_json,
+    from_json=load_arguments,
+    fromjson=load_arguments,
+    _counted=_counted,
+    _bounded=_bounded,
 )
+_ENVIRONMENT.tests["float"] = lambda value: isinstance(value, float | Decimal)
 _ENVIRONMENT.globals.update(
     raise_exception=_refuse, strftime_now=lambda pattern: now().strftime(pattern)
 )

@@ -10,6 +10,7 @@ from strictcall.chat.dialect import NOT_IN_KEYWORDS, Dialect, Notation, Tags
 from strictcall.chat.reply.layout import literal_start
 from strictcall.grammar.rules import (
     EMPTY,
+    Intersection,
     Lexeme,
     Pattern,
     Repeat,
@@ -28,6 +29,7 @@ from strictcall.tools import Tool
 
 # llguidance takes minutes to count longer text while it also keeps a closer out of it.
 _LONGEST_EXACT = 512
+_ANY = Pattern("(?s:.*)")
 _INDENT = Pattern(r"\n[ \t]{0,48}")
 # A key that the schema does not list stops short of whatever could be markup.
 _NOT_IN_BARE_KEYS = tuple("{}[],<\n")
@@ -164,6 +166,7 @@ class _TagWriter(_NotationWriter):
         self._dialect = dialect
         self._tags = tags
         self._followers = tags.followers(literal_start(dialect.call_close))
+        self._sequels = tags.sequels(literal_start(dialect.call_close))
 
     def root(self, value: Value, any_order: bool) -> Rule:
         objects = (shape for shape in value.shapes if isinstance(shape, Object))
@@ -221,6 +224,9 @@ class _TagWriter(_NotationWriter):
         if isinstance(shape, String) and not tags.quoted:
             inner_tag = (tags.open.partition("{key}")[0],) if tags.item else ()
             yield (plain := self.raw(shape, end, inner_tag + (tags.wrapper or ())[:1]))
+            if tags.nested_open and all(self._sequels) and _is_free(shape):
+                opened = Intersection((plain, concat(_ANY, tags.nested_open, _ANY)))
+                yield concat(opened, self.later(end, lambda: self._past_closers(shape, end)))
             if tags.wrapper and not isinstance(plain, Through):
                 opener, closer = tags.wrapper
                 yield Lexeme(concat(opener, self.raw(shape, closer + end)))
@@ -237,6 +243,28 @@ class _TagWriter(_NotationWriter):
             yield concat(items, Lexeme(Text(end)))
         else:
             yield concat(self.shape(shape), end)
+
+    def _past_closers(self, shape: String, end: str) -> Rule:
+        """More of a string, after an `end` that no sequel follows and that is so a part of it.
+
+        The lexer never backs up, so what may yet be a sequel is read as its characters are.
+        """
+        starts = {it[:size] for it in self._sequels for size in range(len(it))}
+        starts = {it for it in starts if not it.startswith(self._sequels)}
+        # Where `end` overlaps such a start, it is read in the same way.
+        ends = {
+            it[:size] + end
+            for it in starts
+            for size in range(len(it))
+            if end.startswith(it[size:]) and not (it[:size] + end).startswith(self._sequels)
+        }
+        starts |= {it[:size] for it in ends for size in range(len(it))}
+        known, rest = {*starts, *ends, *self._sequels}, self.raw(shape, end)
+        options: list[Rule | str] = sorted(ends)
+        for start in sorted(starts):
+            taken = [it[-1] for it in sorted(known) if it[:-1] == start and it]
+            options.append(concat(start, Intersection((rest,), (concat(either(*taken), _ANY),))))
+        return Repeat(either(*options), 1)
 
     def _loosely_quoted(self, quote: str) -> Rule:
         """Templates do not escape these strings, so a quote ends one only where it can end."""

@@ -57,6 +57,7 @@ class TagReader:
             self._openings.setdefault((before, after), set()).add(kind)
         self._keywords = tags.quoted and not notation.raw
         self._followers = ""
+        self._sequels: tuple[str, ...] = ()
         objects = (shape for shape in schema.root.shapes if isinstance(shape, Object))
         self._declared = {member.name for shape in objects for member in shape.members}
 
@@ -65,6 +66,7 @@ class TagReader:
         scanner, tags = self._scanner, self._tags
         # Only Python's strings may come unescaped.
         self._followers = tags.followers(closer) if self._notation.quote == "'" else ""
+        self._sequels = tags.sequels(closer)
         self._sink("{")
         ends = (tags.end + closer, tags.empty + closer)
         if not (yield from scanner.peek(ends)):
@@ -126,15 +128,24 @@ class TagReader:
         elif tags.wrapper and (yield from scanner.accept(tags.wrapper[0])):
             yield from read_raw(scanner, tags.wrapper[1] + end, sink)
         elif types == {"string"}:
-            yield from read_raw(scanner, end, sink)
+            sink('"')
+            yield from self._unquoted(end, lambda text: sink(escaped(text)))
+            sink('"')
         else:
             parts: list[str] = []
-            yield from scanner.until((end,), parts.append)
-            scanner.skip(len(end))
+            yield from self._unquoted(end, parts.append)
             sink(self._typed("".join(parts), types))
         if after_key:
             yield from scanner.until((after_key,), lambda _: None)
             scanner.skip(len(after_key))
+
+    def _unquoted(self, end: str, sink: Sink) -> Reading[None]:
+        """In a string that opens the tag itself, `end` counts only where the call goes on."""
+        scanner, nested = self._scanner, self._tags.nested_open
+        stops = (end, nested) if nested and all(self._sequels) else (end,)
+        if (yield from scanner.until(stops, sink)) != end:
+            yield from scanner.until(tuple(end + it for it in self._sequels), sink)
+        scanner.skip(len(end))
 
     def _container(self, path: Path, types: frozenset[str]) -> Reading[None]:
         if len(path) > _MAX_DEPTH:
