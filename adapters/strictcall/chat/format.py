@@ -15,12 +15,14 @@ from strictcall.chat.render.generic import GENERIC, GenericFormat
 from strictcall.chat.render.generic_prompt import with_answer_note
 from strictcall.chat.render.scene import Eyes, Scene
 from strictcall.chat.render.schema_text import describe_fields
+from strictcall.chat.reply import mentions
 from strictcall.chat.reply.answer_call import ObjectParser, closing
 from strictcall.chat.reply.argument_rule import answer_key, answer_rule, optional
 from strictcall.chat.reply.layout import Layout, Thinking
 from strictcall.chat.reply.parser import Parser, ReplyParser, TextParser, WithoutFirstSpace
 from strictcall.chat.reply.reply_rule import reply_rule
-from strictcall.chat.reply.strays import EndAfterCall, StrayCallParser, may_end_in_reasoning
+from strictcall.chat.reply.strays import StrayCallParser
+from strictcall.chat.reply.unclosed_reasoning import EndInReasoning
 from strictcall.chat.source import TemplateSetting, sources
 from strictcall.errors import ArgumentWarning, InvalidRequestError, TemplateError, warn
 from strictcall.grammar.filters.markers import WholeMarkers
@@ -123,7 +125,7 @@ class ChatFormat:
             return _without_markup(self.prompt(request), request)
         bound = self._bound_template(request.prompt, request)
         wanted = False if answering else thinking.wanted(request.options, bound.profile)
-        messages = scene.marked(request.prompt)
+        messages = tuple(history.normalized(scene.marked(request.prompt), bound.profile.support))
         if not answering and (asked := self._as_call(messages, request, scene)):
             return asked
         text, state = self._prompt_text(bound, messages, request, wanted)
@@ -134,7 +136,8 @@ class ChatFormat:
         if dialect.answer_open and text.endswith(dialect.answer_open):
             dialect = dialect.inside_answer()
         layout = self._layout(dialect, bound.banned, request, state)
-        layout = dataclasses.replace(layout, continuing=answering)
+        shown = mentions.asked_to_see(request.prompt) if request.tools else None
+        layout = dataclasses.replace(layout, continuing=answering, shown=shown)
         prompt = self._with_bos(scene.encode(text, bound.shield.encode))
         framed = bool(request.tools or bound.dialect.answer_open)
         if not (framed or layout.dialect.reasoning):
@@ -151,8 +154,9 @@ class ChatFormat:
         def add_filters(matcher: Matcher) -> Matcher:
             if bound.markers:
                 matcher = WholeMarkers(matcher, self._vocabulary, bound.markers)
-            if may_end_in_reasoning(layout):
-                matcher = EndAfterCall(matcher, self._vocabulary, layout)
+            if state == "off" or not (block := layout.dialect.reasoning):
+                return matcher
+            matcher = EndInReasoning(matcher, self._vocabulary, bound.markers, layout)
             if budget is None:
                 return matcher
             return ReasoningBudget(
@@ -160,9 +164,10 @@ class ChatFormat:
                 self._vocabulary,
                 bound.markers,
                 budget,
-                block=layout.dialect.reasoning or (),
+                block=block,
                 is_open=state == "open",
                 early_calls=layout.early_triggers,
+                mentions=functools.partial(mentions.matches, mentions.in_reasoning(block[0])),
             )
 
         return RenderedRequest(

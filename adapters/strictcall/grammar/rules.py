@@ -35,6 +35,13 @@ class Through:
     regex: str = "(?s:.*)"
     # Strings that may not occur before the marker.
     without: tuple[str, ...] = ()
+    # Regular rules that the text before the marker may not match.
+    excluded: tuple["Rule", ...] = ()
+
+    @property
+    def before(self) -> "Rule":
+        text = Pattern(self.regex, self.without)
+        return Intersection((text,), self.excluded) if self.excluded else text
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.markup import MARKER, SLOT, fill, trigger
+from strictcall.chat.reply import mentions
 from strictcall.outputs.types import Output
 from strictcall.tools import Tool
 
@@ -28,13 +29,20 @@ class Layout:
     banned: tuple[str, ...] = ()
     # Whether the answer has begun in the prompt, so that whitespace is a part of it.
     continuing: bool = False
+    # What the user has asked to be shown, which is then text and no call.
+    shown: mentions.Shown = None
 
     @property
     def key(self) -> Hashable:
         tools = tuple((tool.name, tool.schema.key, tool.ordered) for tool in self.tools)
         output = self.output.key if self.output else None
         choices = (self.thinking, self.single_call, self.may_answer, self.continuing)
-        return (self.dialect, tools, output, self.banned, choices)
+        return (self.dialect, tools, output, self.banned, choices, self.mention)
+
+    @cached_property
+    def mention(self) -> str:
+        """A regex for free text after which a marker is text too."""
+        return mentions.in_answer(self.shown)
 
     @cached_property
     def padded(self) -> bool:

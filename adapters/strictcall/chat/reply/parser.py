@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from strictcall.chat.markup import SLOT, SLOT_CHARACTERS, fill, trigger
+from strictcall.chat.reply import mentions
 from strictcall.chat.reply.layout import Layout, literal_start
 from strictcall.chat.reply.scanner import Reading, Scanner, Sink
 from strictcall.chat.reply.tag_reader import TagReader, awkward_choices
@@ -93,6 +94,10 @@ class ReplyParser:
         self._ending: str | None = None
         # Whatever came after the reply's last markup.
         self.surplus = ""
+        self.in_reasoning = False
+        # Whether the unread text starts with a closer of reasoning that may be only a mention.
+        self._in_doubt = False
+        self._ended = False
         self._reader = self._read_reply()
         next(self._reader)
 
@@ -102,10 +107,6 @@ class ReplyParser:
             return not self._ending.startswith(self._scanner.rest.rstrip())
         return self._calling
 
-    @property
-    def in_reasoning(self) -> bool:
-        return self._prose is ReasoningDelta
-
     def feed(self, text: str) -> list[Delta]:
         self._scanner.feed(text)
         next(self._reader, None)
@@ -114,10 +115,12 @@ class ReplyParser:
         return events
 
     def finish(self, *, whole: bool = True) -> list[Delta]:
+        self._ended = whole
+        events = self.feed("") if self._in_doubt else []
         kind, self._prose = self._prose, None
         text = "".join(self._spaces) + self._scanner.rest
         text = text.rstrip() if kind is ReasoningDelta else text
-        return [kind(text)] if kind and text else []
+        return [*events, kind(text)] if kind and text else events
 
     def _read_reply(self) -> Reading[None]:
         layout, dialect, scanner = self._layout, self._dialect, self._scanner
@@ -136,6 +139,8 @@ class ReplyParser:
             scanner.skip(len(answer_open))
             if layout.output and not answer_open:
                 self._write(TextDelta)(lead.lstrip("\n"))
+            elif not answer_open:
+                self._spaces = [_indentation(lead)]
             interlude = dialect.interlude or ""
             skipped = layout.empty_answer_first and (
                 yield from scanner.peek(self._starts(interlude))
@@ -160,16 +165,46 @@ class ReplyParser:
                 return (yield from scanner.run(SPACE))
             if not (yield from scanner.accept(opener)):
                 return lead
-            self._prose = ReasoningDelta
+            self._prose, self.in_reasoning = ReasoningDelta, True
             yield from scanner.run(SPACE)
         else:
-            self._prose = ReasoningDelta
+            self._prose, self.in_reasoning = ReasoningDelta, True
             if (yield from scanner.peek(layout.early_triggers)):
+                self.in_reasoning = False
                 return lead
-        yield from scanner.until((closer,), self._write(ReasoningDelta, hold=True))
+        write, mention = self._write(ReasoningDelta, hold=True), mentions.in_reasoning(opener)
+        thought: list[str] = []
+        while (yield from self._until_mentioned((closer,), mention, write, thought)):
+            if (yield from self._closes_after_all(closer)):
+                break
+            thought.append(closer)
+            write(scanner.skip(len(closer)))
         scanner.skip(len(closer))
-        self._prose, self._spaces = None, []
+        self._prose, self._spaces, self.in_reasoning = None, [], False
         return (yield from scanner.run(SPACE))
+
+    def _until_mentioned(
+        self, markers: tuple[str, ...], mention: str, write: Sink, read: list[str]
+    ) -> Reading[str | None]:
+        """Reads up to one of `markers`, and returns it if the text in `read` only mentions it."""
+
+        def keep(text: str) -> None:
+            read.append(text)
+            write(text)
+
+        marker = yield from self._scanner.until(markers, keep)
+        return marker if mentions.matches(mention, "".join(read)) else None
+
+    def _closes_after_all(self, closer: str) -> Reading[bool]:
+        """A closer that looks like a mention counts if the reply ends without another."""
+        self._in_doubt = True
+        while True:
+            after = self._scanner.rest[len(closer) :]
+            is_mention = after.startswith(mentions.CLOSING_QUOTES) or closer in after
+            if is_mention or self._ended:
+                self._in_doubt = False
+                return not is_mention
+            yield
 
     def _read_answer(self) -> Reading[bool]:
         """Returns whether calls follow."""
@@ -179,7 +214,12 @@ class ReplyParser:
         stops = layout.triggers(lead) if layout.calls_follow_text else ()
         stops += (trigger(close),) if close else ()
         hold = bool(stops) and layout.output is None
-        yield from self._scanner.until(stops, self._write(TextDelta, hold=hold))
+        write, read = self._write(TextDelta, hold=hold), list[str]()
+        while marker := (yield from self._until_mentioned(stops, layout.mention, write, read)):
+            if marker == trigger(close):
+                break
+            read.append(marker[0])
+            write(self._scanner.skip(1))
         self._prose, self._ending = None, close
         starts = self._starts(lead) if layout.calls_follow_text else []
         return bool(starts) and not (
@@ -255,3 +295,9 @@ class ReplyParser:
         if text := "".join(self._arguments[self._arguments_sent :]):
             self._events.append(ArgumentsDelta(self._index, text))
         self._arguments_sent = len(self._arguments)
+
+
+def _indentation(lead: str) -> str:
+    """What belongs to an answer's first line, of the whitespace before it."""
+    spaces = lead.rpartition("\n")[2]
+    return "" if spaces == " " else spaces

@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from strictcall.chat.markup import MARKER, SLOT, SLOT_CHARACTERS, fill, trigger
+from strictcall.chat.reply import mentions
 from strictcall.chat.reply.argument_rule import answer_rule, arguments_rule, optional
 from strictcall.chat.reply.layout import Layout, is_distinctive, literal_start
 from strictcall.grammar.rules import (
     EMPTY,
+    Intersection,
     Lexeme,
     Pattern,
     Repeat,
@@ -57,7 +59,7 @@ class _ReplyRule:
         if not self._dialect.reasoning or layout.thinking == "off":
             return body
         opener, closer = self._dialect.reasoning
-        thought = concat(Through(closer), body)
+        thought = concat(Through(closer, excluded=(Pattern(mentions.in_reasoning(opener)),)), body)
         if layout.thinking == "optional":
             blocks = [_branch(opener, thought)]
             blocks += [_branch(closer, body)] if layout.bare_closer else []
@@ -97,7 +99,17 @@ class _ReplyRule:
         triggers = dict.fromkeys(stop.trigger for stop in stops)
         banned = tuple(text for text in dict.fromkeys(layout.banned) if text not in triggers)
         regex = _ANY if self._dialect.native or not self._dialect.answer_open else rf"\S{_ANY}"
-        return either(Pattern(regex, (*banned, *triggers)), *_after(stops, regex, banned))
+        # Once a call has been shown, the rest of its markup is text too.
+        markup = (*banned, *filter(MARKER.search, triggers))
+        stray = mentions.using(layout.mention, banned, before=markup)
+        end, mention = trigger(close), Pattern(layout.mention)
+        text = Intersection(
+            (Pattern(regex, (end,) if end else ()),),
+            (stray, mentions.using(layout.mention, list(triggers))),
+        )
+        endings = _after([it for it in stops if it.trigger == end], regex, (stray,))
+        calls = _after([it for it in stops if it.trigger != end], regex, (stray, mention))
+        return either(text, *endings, *calls)
 
     def _anchored(self, branches: list[_Branch]) -> Rule:
         """One of `branches`, with no text before it."""
@@ -155,13 +167,15 @@ def _branch(opening: str, rest: Rule) -> _Branch:
     return _Branch(start, concat(opening[len(start) :], rest))
 
 
-def _after(branches: Iterable[_Branch], regex: str, banned: tuple[str, ...] = ()) -> Iterator[Rule]:
-    """Each branch, after text that matches `regex`."""
+def _after(
+    branches: Iterable[_Branch], regex: str, excluded: tuple[Rule, ...] = ()
+) -> Iterator[Rule]:
+    """Each branch, after text that matches `regex` and none of `excluded`."""
     rests: dict[str, list[Rule]] = {}
     for start, rest in branches:
         rests.setdefault(start, []).append(rest)
     for start, options in rests.items():
-        yield concat(Through(start, regex, banned), either(*options))
+        yield concat(Through(start, regex, excluded=excluded), either(*options))
 
 
 def _as_in_json(text: str) -> Rule:

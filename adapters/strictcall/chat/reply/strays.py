@@ -1,22 +1,22 @@
 """Finds whole, valid calls in the two wrong places where models write them.
 
 One is the end of a block of reasoning that is never closed. The other is an answer that is nothing
-but a call in plain JSON. The grammar leaves both free, so what is no valid call stays as it is.
+but a call, in plain JSON or in a fence. The grammar leaves both free, so what is no valid call
+stays as it is.
 """
 
 import dataclasses
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
+from strictcall import exact_json
 from strictcall.chat.reply.layout import Layout
 from strictcall.chat.reply.parser import ReplyParser
 from strictcall.chat.reply.scanner import first_stop
-from strictcall.errors import GenerationError, InvalidResultError
-from strictcall.grammar.filters.base import Filter
-from strictcall.grammar.matcher import Mask, Matcher
+from strictcall.errors import GenerationError, InvalidResultError, warn
 from strictcall.messages import (
     ArgumentsDelta,
     CallEnd,
@@ -27,13 +27,13 @@ from strictcall.messages import (
     ToolCall,
 )
 from strictcall.schema import schema_of
-from strictcall.vocabulary import Vocabulary
 
 # A tool's name, and its arguments as JSON text.
 Call = tuple[str, str]
 
-_FENCES = ("```json", "```JSON", "```tool_call", "```", "")
-_FENCE = re.compile(r"\s*(?:```(?:json|JSON|tool_call)?\s*)*")
+_FENCES = ("```json", "```JSON", "```tool_call", "```xml", "```", "")
+_FENCE = re.compile(r"\s*(?:```(?:json|JSON|tool_call|xml)?\s*)*")
+_PROSE_AFTER_FENCE = re.compile(r"[}\]>]\s*```\s+[^\s`{\[]")
 _OTHER_FIRST_KEYS = ('{"type":"function"', '{"function":', '{"arguments":', '{"parameters":')
 
 
@@ -43,11 +43,14 @@ class StrayCallParser:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._parser = ReplyParser(layout)
-        self._held: dict[type[Any], _Drafts | _PlainJson] = {}
-        if may_end_in_reasoning(layout):
-            self._held[ReasoningDelta] = _Drafts(layout)
-        if layout.may_answer and layout.output is None and layout.dialect.native:
-            self._held[TextDelta] = _PlainJson(layout)
+        self._held: dict[type[Any], _Drafts | _WholeAnswer] = {}
+        self._drafts = _Drafts(layout) if may_end_in_reasoning(layout) else None
+        self._answered = False
+        if self._drafts:
+            self._held[ReasoningDelta] = self._drafts
+        in_words = layout.may_answer and layout.output is None
+        if in_words and layout.dialect.native and not layout.shown:
+            self._held[TextDelta] = _WholeAnswer(layout)
 
     @property
     def in_call(self) -> bool:
@@ -56,28 +59,45 @@ class StrayCallParser:
     def feed(self, text: str) -> list[Delta]:
         events = self._sifted(self._parser.feed(text))
         if events and not self._parser.in_reasoning:
-            return self._release(ReasoningDelta) + events
+            return events + self._release(ReasoningDelta)
         return events
 
     def finish(self, *, whole: bool = True) -> list[Delta]:
-        kind = ReasoningDelta if self._parser.in_reasoning else TextDelta
-        events = self._sifted(self._parser.finish())
-        calls = self._held[kind].calls() if whole and kind in self._held else []
-        if calls and _are_valid(calls, self._layout):
-            del self._held[kind]
-        else:
-            calls = []
+        events = self._sifted(self._parser.finish(whole=whole))
+        calls = self._take_calls() if whole else []
         events += self._release(ReasoningDelta) + self._release(TextDelta)
-        for index, (name, arguments) in enumerate(dict.fromkeys(calls)):
+        if whole and not (calls or self._answered):
+            self._refuse_lost_draft()
+        for index, (name, arguments) in enumerate(calls):
             call = ToolCall(f"call_{secrets.token_hex(12)}", name, arguments)
             events += [CallStart(index, call.id, name), ArgumentsDelta(index, arguments)]
             events.append(CallEnd(index, call))
         return events
 
+    def _take_calls(self) -> list[Call]:
+        kind = ReasoningDelta if self._parser.in_reasoning else TextDelta
+        calls = self._held[kind].calls() if kind in self._held else []
+        if not calls:
+            return []
+        if not (problem := _problem(calls, self._layout)):
+            del self._held[kind]
+            return calls
+        if kind is TextDelta:
+            warn(f"The reply looks like a tool call, and is returned as text. {problem}")
+        return []
+
+    def _refuse_lost_draft(self) -> None:
+        """A model that may not end after an invalid call can be left with nothing to say."""
+        if self._drafts and (problem := _problem(self._drafts.latest, self._layout)):
+            raise InvalidResultError(
+                f"The model wrote a tool call inside its reasoning, and no answer. {problem}"
+            )
+
     def _sifted(self, parsed: list[Delta]) -> list[Delta]:
         events: list[Delta] = []
         for event in parsed:
             if not isinstance(event, ReasoningDelta):
+                self._answered = True
                 events += self._release(ReasoningDelta)
             if not isinstance(event, ReasoningDelta | TextDelta):
                 events += [*self._release(TextDelta), event]
@@ -92,52 +112,21 @@ class StrayCallParser:
         return [kind(holder.text)] if holder and holder.text else []
 
 
-class EndAfterCall(Filter):
-    """Lets a reply end inside its block of reasoning, right after whole and valid calls."""
-
-    def __init__(self, inner: Matcher, vocabulary: Vocabulary, layout: Layout) -> None:
-        super().__init__(inner, vocabulary)
-        dialect = layout.dialect
-        self._layout = layout
-        self._closer = dialect.reasoning[1].encode() if dialect.reasoning else b""
-        self._last = (dialect.call_close + dialect.section_close).rstrip()[-1:].encode()
-        # None once the block has been closed.
-        self._text: bytes | None = b""
-
-    def allows(self, token: int) -> bool:
-        return self._inner.allows(token) or (token in self._vocabulary.ends and self._may_end())
-
-    def mask(self) -> Mask:
-        mask = self._inner.mask()
-        if self._may_end():
-            mask[list(self._vocabulary.ends)] = True
-        return mask
-
-    def complete(self) -> bool:
-        return self._inner.complete() or self._may_end()
-
-    def advance(self, tokens: Sequence[int]) -> None:
-        self._inner.advance(tokens)
-        if self._text is not None:
-            start = max(0, len(self._text) - len(self._closer))
-            text = self._text + self._vocabulary.spell(tokens)
-            self._text = None if self._closer in text[start:] else text
-
-    def _may_end(self) -> bool:
-        if not self._text or not self._text[-16:].rstrip().endswith(self._last):
-            return False
-        text = self._text.decode(errors="replace")
-        if not any(trigger in text for trigger in self._layout.triggers()):
-            return False
-        parser = StrayCallParser(self._layout)
-        parser.feed(text)
-        return any(isinstance(event, CallEnd) for event in parser.finish())
-
-
 def may_end_in_reasoning(layout: Layout) -> bool:
     dialect = layout.dialect
     reasons = bool(dialect.reasoning) and layout.thinking != "off"
     return reasons and bool(layout.tools) and not dialect.answer_open
+
+
+def calls_at_end(layout: Layout, thought: bytes) -> bool:
+    """Whether reasoning that ended here would end in whole and valid calls."""
+    dialect = layout.dialect
+    last = (dialect.call_close + dialect.section_close).rstrip()[-1:]
+    if not thought[-16:].rstrip().endswith(last.encode()):
+        return False
+    drafts = _Drafts(layout)
+    drafts.feed(thought.decode(errors="replace"))
+    return bool(drafts.calls()) and not _problem(drafts.calls(), layout)
 
 
 class _Drafts:
@@ -150,6 +139,8 @@ class _Drafts:
         self._parser: ReplyParser | None = None
         self._calls: list[Call] = []
         self.text = ""
+        # The calls of the last draft that had any.
+        self.latest: list[Call] = []
 
     def feed(self, text: str) -> str:
         """Returns the text that is now known to be reasoning."""
@@ -176,88 +167,100 @@ class _Drafts:
             self._calls += [(end.call.name, end.call.arguments) for end in ends]
         except (GenerationError, ValueError, RecursionError):
             return False
+        self.latest = self._calls or self.latest
         return self._layout.dialect.trailer.strip().startswith(parser.surplus.strip())
 
 
-class _PlainJson:
-    """Holds back an answer that starts as a call does in JSON, fenced or bare."""
+class _WholeAnswer:
+    """Holds back an answer that starts as a call does, in JSON or in a fence."""
 
     def __init__(self, layout: Layout) -> None:
-        self._names = [tool.name for tool in layout.tools]
+        self._layout = layout
         self._possible = True
         self._begun = False
         self.text = ""
 
     def feed(self, text: str) -> str:
         self.text += text
-        self._possible = self._possible and self._may_be_calls()
+        if self._possible and self._begun:
+            # Past a closing fence, prose shows that the call was an example.
+            self._possible = not _PROSE_AFTER_FENCE.search(self.text[-len(text) - 64 :])
+        elif self._possible:
+            self._possible = self._may_begin()
         if self._possible:
             return ""
         released, self.text = self.text, ""
         return released
 
     def calls(self) -> list[Call]:
-        values, rest = self._values()
-        items = [it for value in values for it in (value if isinstance(value, list) else [value])]
-        calls = list(filter(None, map(_as_call, items)))
-        return calls if not rest and len(calls) == len(items) else []
+        return _json_calls(self.text) or self._fenced_calls()
 
-    def _may_be_calls(self) -> bool:
-        if self._begun:
-            # Past a closing fence, prose shows that the JSON was an example.
-            if self.text.count("```") < 2:
-                return True
-            rest = self._values()[1]
-            return rest[:1] in "{[" or any(it.startswith("```" + rest.strip("`")) for it in _FENCES)
+    def _may_begin(self) -> bool:
         start = "".join(self.text.split())
         if any(fence.startswith(start) for fence in _FENCES):
             return True
         fence = next(fence for fence in _FENCES if start.startswith(fence))
-        start = start.removeprefix(fence).removeprefix("[")
-        if not '{"'.startswith(start[:2]):
-            return False
-        heads = (*(f'{{"name":"{"".join(it.split())}"' for it in self._names), *_OTHER_FIRST_KEYS)
-        self._begun = start.startswith(heads)
+        start = start.removeprefix(fence)
+        heads = list(self._layout.triggers() if fence else ())
+        if '{"'.startswith(start.removeprefix("[")[:2]):
+            start = start.removeprefix("[")
+            heads += [f'{{"name":"{tool.name}"' for tool in self._layout.tools]
+            heads += _OTHER_FIRST_KEYS
+        heads = ["".join(head.split()) for head in heads]
+        self._begun = start.startswith(tuple(heads))
         return self._begun or any(head.startswith(start) for head in heads)
 
-    def _values(self) -> tuple[list[Any], str]:
-        """The JSON values at the start of the text, and what is left after them."""
-        values, rest = [], self.text
-        while rest := _FENCE.sub("", rest, count=1):
-            try:
-                value, end = json.JSONDecoder().raw_decode(rest)
-            except (ValueError, RecursionError):
-                break
-            values.append(value)
-            rest = rest[end:]
-        return values, rest
+    def _fenced_calls(self) -> list[Call]:
+        drafts = _Drafts(self._layout)
+        inside = _FENCE.sub("", self.text, count=1).rstrip().removesuffix("```").rstrip()
+        return [] if drafts.feed(inside) else drafts.calls()
 
 
-def _as_call(value: Any) -> Call | None:
-    if isinstance(value, dict) and isinstance(value.get("function"), dict):
-        value = value["function"]
-    if not (isinstance(value, dict) and isinstance(value.get("name"), str)):
-        return None
-    given = [it for key, it in value.items() if key not in ("name", "type", "id")]
-    if len(given) != 1 or not value.keys() & {"arguments", "parameters"}:
-        return None
-    text = given[0] if isinstance(given[0], str) else json.dumps(given[0], ensure_ascii=False)
-    return value["name"], text
+def _json_calls(text: str) -> list[Call]:
+    """The calls of a text that is nothing but calls in JSON, and fences."""
+    decoder = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_object)
+    calls: list[Call] = []
+    while text := _FENCE.sub("", text, count=1):
+        try:
+            value, end = decoder.raw_decode(text)
+            calls += map(_as_call, value if isinstance(value, list) else [value])
+        except (ValueError, ArithmeticError, RecursionError):
+            return []
+        text = text[end:]
+    return calls
 
 
-def _are_valid(calls: list[Call], layout: Layout) -> bool:
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(value := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return value
+
+
+def _as_call(value: Any) -> Call:
+    match value:
+        case {"function": dict(function)}:
+            return _as_call(function)
+        case {"name": str(name), "arguments": given} | {"name": str(name), "parameters": given}:
+            if len(value.keys() - {"name", "type", "id"}) == 1:
+                is_text = isinstance(given, str)
+                return name, given if is_text else exact_json.dumps(given, ensure_ascii=False)
+    raise ValueError("it is no call")
+
+
+def _problem(calls: list[Call], layout: Layout) -> str | None:
     """By the schemas alone: this also runs on the engine's thread, where users' code may not."""
     schemas = {tool.name: tool.schema for tool in layout.tools}
     if layout.single_call and len(calls) > 1:
-        return False
+        return f"It has {len(calls)} calls, and one is allowed."
     for name, arguments in calls:
         if name not in schemas:
-            return False
+            return f"No tool named {name!r:.80} can be called."
         try:
             value = schema_of(schemas[name].enforced_schema).load(arguments)
-        except InvalidResultError:
-            return False
+        except InvalidResultError as error:
+            return f"Tool {name!r}: {error}"
         # The grammar would not have taken a key that the tool does not have.
-        if not all(schemas[name].types_at((key,)) for key in value):
-            return False
-    return True
+        for key in value:
+            if not schemas[name].types_at((key,)):
+                return f"Tool {name!r} has no parameter {key!r:.80}."
+    return None

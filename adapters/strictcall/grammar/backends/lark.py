@@ -100,7 +100,7 @@ class _Grammar:
             case Pattern() | Chars() | Lexeme() | Intersection() | Substring():
                 return self._terminal(rule)
             case Through():
-                return f"{self._regular(Pattern(rule.regex, rule.without))} {_quote(rule.marker)}"
+                return f"{self._regular(rule.before)} {_quote(rule.marker)}"
             case Lark():
                 return f"%lark {{\n{rule.source}\n}}"
             case Concat():

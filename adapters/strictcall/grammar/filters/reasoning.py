@@ -1,6 +1,6 @@
 """Bounds the tokens of reasoning, which a rule about text cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,17 +22,22 @@ class ReasoningBudget(Filter):
         block: Sequence[str],
         is_open: bool,
         early_calls: Sequence[str],
+        mentions: Callable[[str], bool],
     ) -> None:
-        """`block` is its opener and closer. One of `early_calls` may take its place."""
+        """`block` is its opener and closer. One of `early_calls` may take its place.
+
+        `mentions` says of the reasoning so far whether a closer after it would only be text.
+        """
         super().__init__(inner, vocabulary)
         self._opener, self._closer = map(str.encode, block)
-        self._closing = vocabulary.encode_exactly(self._closer, markers)
+        self._markers = markers
+        self._mentions = mentions
         self._early_calls = tuple(map(str.encode, early_calls))
         self._state = "open" if is_open else "optional"
         self._left = budget
         # The start of the reply, while it could still open the block or a call.
         self._start = b""
-        self._recent = b""
+        self._thought = b""
         self._due: list[int] = []
         self._plan()
 
@@ -62,16 +67,26 @@ class ReasoningBudget(Filter):
         if self._state == "optional":
             if self._start.startswith(self._opener):
                 self._state, self._early_calls = "open", ()
+                self._thought = self._start.removeprefix(self._opener)
             elif not self._opener.startswith(self._start):
                 self._state = "off"
             return
         self._left -= 1
-        self._recent = self._recent[-len(self._closer) :] + piece
-        if self._closer in self._recent or self._start.startswith(self._early_calls):
+        start = max(0, len(self._thought) - len(self._closer) + 1)
+        self._thought += piece
+        found = self._thought.find(self._closer, start)
+        closed = found >= 0 and not self._is_mention(self._thought[:found])
+        if closed or self._start.startswith(self._early_calls):
             self._state = "off"
 
+    def _is_mention(self, before: bytes) -> bool:
+        return self._mentions(before.decode(errors="replace"))
+
     def _plan(self) -> None:
+        if self._state != "open" or self._left > 0 or self._due:
+            return
+        gap = b"\n" if self._is_mention(self._thought) else b""
+        closing = self._vocabulary.encode_exactly(gap + self._closer, self._markers)
         # The closer has to wait if the last token ended inside a character.
-        spent = self._state == "open" and self._left <= 0 and not self._due
-        if spent and self._inner.allows(self._closing[0]):
-            self._due = self._closing
+        if self._inner.allows(closing[0]):
+            self._due = closing

@@ -85,7 +85,7 @@ def unfold(rule: Rule) -> Rule:
         case Pattern():
             return _parsed(rule.regex)
         case Through():
-            whole = concat(Pattern(rule.regex, rule.without), rule.marker)
+            whole = concat(rule.before, rule.marker)
             return Intersection((whole,), (concat(whole, Repeat(ANY_CHAR, 1)),))
     raise NotRegularError("it is a context-free grammar")
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+import strictcall
 from tests.chat import corpus
-from tests.chat.replies import load, made, message
+from tests.chat.replies import load, made, message, tool
 from tests.chat.test_repairs import CALL, KETTLE, STOCK, template
 from tests.support.shop import user
 
@@ -90,7 +91,6 @@ def test_a_reply_that_is_only_a_call_in_json_is_that_call(script, tmp_path, repl
         '```json\n{"name": "Ada", "arguments": {}}\n```',
         f"Like this:\n```json\n{CALL}\n```",
         f"```json\n{CALL}\n```\nis how you would ask.",
-        f"```json\n{CALL.replace('product', 'item')}\n```",
         '```json\n{"name": "count_stock", "description": "Counts."}\n```',
         "```python\nprint(1)\n```",
     ],
@@ -99,3 +99,36 @@ def test_other_json_stays_text(script, tmp_path, reply):
     model = load(tmp_path, template())
     script.say(reply)
     assert read(model) == ("", reply, [])
+
+
+def test_a_reply_that_is_only_a_fenced_call_is_that_call(script, tmp_path):
+    script.say(f"```xml\n{TAGGED}\n```")
+    assert read(load(tmp_path, template())) == ("", "", KETTLE)
+
+
+def test_repeated_calls_all_come_back(script, tmp_path):
+    script.say(f"[{', '.join([CALL] * 17)}]", f"Hm.\n{TAGGED * 17}")
+    for source in (template(), THINKING):
+        with load(tmp_path, source) as model:
+            assert made(message(model, tools=STOCK)) == KETTLE * 17
+
+
+def test_their_numbers_keep_every_digit(script, tmp_path):
+    arguments = '{"sums": [19.90, 0.12345678901234567890123, 123456789012345678901234567890]}'
+    script.say(f'{{"name": "pay", "arguments": {arguments}}}')
+    tools = [tool("pay", sums={"type": "array", "items": {"type": "number"}})]
+    [call] = message(load(tmp_path, template()), tools=tools)["tool_calls"]
+    assert call["function"]["arguments"] == arguments
+
+
+def test_an_invalid_call_in_json_stays_text_and_the_reason_is_given(script, tmp_path):
+    script.say(reply := f"```json\n{CALL.replace('product', 'item')}\n```")
+    with pytest.warns(UserWarning, match=r"returned as text.*count_stock.*product"):
+        assert read(load(tmp_path, template())) == ("", reply, [])
+
+
+def test_an_invalid_draft_with_no_answer_after_it_is_an_error(script, tmp_path):
+    draft = "Hm. " + TAGGED.replace('"kettle"', "5")
+    script.say((draft, f"{draft}</think>"))
+    with pytest.raises(strictcall.InvalidResultError, match=r"inside its reasoning.*count_stock"):
+        read(load(tmp_path, THINKING))
