@@ -195,6 +195,27 @@ def test_an_agent_conversation_renders_whole(name, model):
 
 
 @CHAT
+def test_no_part_of_a_message_is_lost_changed_or_mismatched(name, model):
+    numbers = ["123456789012345678901234567890", "0.12345678901234567890123", "19.90", "7.10"]
+    arguments = '{{"text": "Mark2", "a": {}, "b": {}, "c": {}, "d": [{}]}}'.format(*numbers)
+    calls = _asking(("call00001", "write", arguments), ("call00002", "write", '{"text": "b"}'))
+    history = [
+        {"role": "user", "name": "Mark0", "content": "Hello."},
+        {"role": "assistant", "content": "Mark1", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "call00002", "content": "Mark4"},
+        {"role": "tool", "tool_call_id": "call00001", "content": "Mark3"},
+        {"role": "assistant", "content": "Mark5 `</think>` Mark6 `<think>` Mark7"},
+        *user("Go on."),
+    ]
+    later = [{"role": "assistant", "content": "Yes."}, *user("Go on.")] * 13
+    for turns in (history, history + later):
+        text = spell(model, model.tokenize_chat(turns, TOOLS[2:3]))
+        words = [*numbers, *(f"Mark{mark}" for mark in range(8))]
+        assert [word for word in words if word not in text] == []
+        assert text.index("Mark3") < text.index("Mark4") and "Decimal" not in text
+
+
+@CHAT
 def test_any_reply_can_be_sent_back(name, model):
     calls = _asking(*((f"call_{key}", "write", f'{{"text": "Mark{key}"}}') for key in "AB"))
     for text, reasoning, count in itertools.product(("Said", ""), ("Hm", ""), range(3)):
@@ -206,7 +227,7 @@ def test_any_reply_can_be_sent_back(name, model):
         history = [*user("Mark1"), {**reply, "tool_calls": calls[:count]}, *(results or user("Go"))]
         shown = spell(model, model.tokenize_chat(history, TOOLS[2:3]))
         assert all(f"Mark{key}" in shown and f"Done{key}" in shown for key in "AB"[:count])
-        assert "Mark1" in shown and (count or text in shown)
+        assert "Mark1" in shown and text in shown
 
 
 @CALLING

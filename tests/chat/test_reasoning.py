@@ -121,7 +121,7 @@ def test_channels_separate_reasoning_calls_and_the_answer(model, script):
 
 def test_reasoning_left_in_old_content_goes_where_the_template_wants_it(model, script):
     script.say("Yes.")
-    old = {"role": "assistant", "content": "<think>Secret.</think>\nEarlier."}
+    old = {"role": "assistant", "content": "<think>No `</think>`. Secret.</think>\nEarlier."}
     message(model(MAY), [*QUESTION, old, *QUESTION])
     assert "Earlier." in script.prompts[0] and "Secret." not in script.prompts[0]
 

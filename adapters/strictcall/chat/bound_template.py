@@ -20,7 +20,7 @@ class BoundTemplate:
         self.dialect = dialect = _before_ends(self.profile.dialect, ends)
         # Whether the template has calls of its own that the dialect is not.
         self.fell_back = not (chosen or dialect.native) and self.profile.support.shows_calls
-        self.shield = Shield(vocabulary, source)
+        self.shield = Shield(vocabulary, source, MARKER.findall("".join(dialect.reasoning or ())))
         self.renderer = Renderer(self.profile, dialect, self.shield)
         # A token may span two of the dialect's fields, so a whole example is searched too.
         texts = [*dialect.markup(), dialect.write_calls([EXAMPLE_CALL] * 2)]

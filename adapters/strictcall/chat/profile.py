@@ -21,7 +21,10 @@ class TemplateSupport:
     shows_definitions: bool = True
     shows_calls: bool = True
     shows_results: bool = True
+    # Whether a user's `name` is shown.
+    shows_names: bool = True
     several_calls: bool = True
+    # If not, the text gets a turn of its own before the calls.
     text_beside_calls: bool = True
     # Whether a turn with calls may have both text and reasoning.
     reasoning_beside_text: bool = True

@@ -90,6 +90,7 @@ class Probe:
         self._set(
             system=RULE in early,
             late_system=RULE in late and RESULT in late and not restarts,
+            shows_names=SAID in self.render(Message("user", ASKED, name=SAID)),
             any_order=self.render(said, _USER, _USER).count(ASKED) >= 2,
         )
 
@@ -124,7 +125,6 @@ class Probe:
         if self.support.shows_calls:
             self._set(
                 several_calls=OTHER_VALUE in self.render(_USER, calling({}, {KEY: OTHER_VALUE})),
-                text_beside_calls=VALUE in self.render(_USER, calling({KEY: VALUE}, content=SAID)),
                 any_ids=all(map(self._takes_id, ("call_" + "0-" * 20, "1", "call.0:é_"))),
             )
 

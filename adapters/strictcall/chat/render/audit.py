@@ -4,6 +4,7 @@ A conversation is checked by its shape: a stand-in with an odd word in place of 
 """
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ Render = Callable[[Sequence[Message], Sequence[Tool], TemplateSupport], str]
 # Mildest first. With all of them, a template needs to show no more than one user's turn.
 _REPAIRS: tuple[dict[str, Any], ...] = (
     {"reasoning_beside_text": False},
+    {"text_beside_calls": False},
     {"late_system": False},
     {"any_order": False},
     {"any_ids": False},
@@ -48,6 +50,11 @@ def shape_of(messages: Sequence[Message]) -> tuple[TurnShape, ...]:
     while start and messages[start].role == "tool" and len(messages) - start < 4 * _LAST_TURNS:
         start -= 1
     opening = [turn for turn in messages[: min(start, 2)] if turn.role in ("system", "user")]
+    # Few turns have both text and calls, so one that does is checked however old it is.
+    remarks = (at for at in range(start) if messages[at].tool_calls and messages[at].content)
+    if (at := next(remarks, None)) is not None:
+        results = itertools.takewhile(lambda turn: turn.role == "tool", messages[at + 1 : start])
+        opening += [messages[at], *results]
     shape = []
     places: dict[str | None, int] = {}
     for turn in (*opening, *messages[start:]):
@@ -109,9 +116,8 @@ def _stand_in(
     messages: list[Message] = []
     calls: tuple[ToolCall, ...] = ()
     for place, turn in enumerate(shape):
-        # Text beside a call is a remark, which many templates were trained without.
         what = "a tool's result" if turn.role == "tool" else f"the text of a {turn.role} message"
-        text = "" if not turn.has_text else "Remark" if turn.calls else word(what)
+        text = word(what) if turn.has_text else ""
         message = Message(turn.role, text, reasoning="Thought" if turn.has_reasoning else "")
         if turn.role == "assistant":
             calls = tuple(

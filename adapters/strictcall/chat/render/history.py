@@ -2,15 +2,26 @@
 
 import dataclasses
 import hashlib
-import json
+import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from strictcall.chat.arguments import load_arguments
 from strictcall.chat.profile import TemplateSupport
+from strictcall.chat.reply import mentions
 from strictcall.messages import Message, ToolCall
 
-# Stands in for the assistant where a template lets no user turn follow a tool's result.
+# Stands between two turns that a template does not let follow each other.
 _ACKNOWLEDGEMENT = "OK."
+# Each costs a pass over the text before it.
+_MOST_CLOSERS = 16
+
+
+def normalized(messages: Sequence[Message], support: TemplateSupport) -> list[Message]:
+    """Says with text and order what a template would not show of names and ids."""
+    turns = _with_results_in_order(messages)
+    return list(turns if support.shows_names else map(_with_speaker, turns))
 
 
 def fit(messages: Sequence[Message], support: TemplateSupport) -> list[Message]:
@@ -18,6 +29,8 @@ def fit(messages: Sequence[Message], support: TemplateSupport) -> list[Message]:
     if not support.several_calls:
         turns = _one_call_a_turn(turns)
     turns = _with_system_placed(turns, support)
+    if support.shows_calls and not support.text_beside_calls:
+        turns = list(_with_text_apart(turns, support))
     if not support.reasoning_beside_text:
         turns = list(map(_with_text_as_reasoning, turns))
     return turns if support.any_order else _alternating(turns)
@@ -31,11 +44,17 @@ def with_system_note(turns: Sequence[Message], note: str) -> list[Message]:
 
 def with_reasoning_apart(message: Message, markers: tuple[str, str] | None) -> Message:
     """Some clients keep a reply's reasoning in its content."""
-    if message.role == "assistant" and markers and message.content.lstrip().startswith(markers[0]):
-        thought, closed, text = message.content.lstrip()[len(markers[0]) :].partition(markers[1])
-        if closed:
-            return dataclasses.replace(message, content=text.lstrip(), reasoning=thought.strip())
-    return message
+    content = message.content.lstrip()
+    if not (message.role == "assistant" and markers and content.startswith(markers[0])):
+        return message
+    content, mention = content.removeprefix(markers[0]), mentions.in_reasoning(markers[0])
+    closers = list(itertools.islice(re.finditer(re.escape(markers[1]), content), _MOST_CLOSERS))
+    if not closers:
+        return message
+    used = (it for it in closers if not mentions.matches(mention, content[: it.start()]))
+    end = next(used, closers[-1])
+    thought = content[: end.start()].strip()
+    return dataclasses.replace(message, content=content[end.end() :].lstrip(), reasoning=thought)
 
 
 def template_message(message: Message, support: TemplateSupport) -> dict[str, Any]:
@@ -47,7 +66,7 @@ def template_message(message: Message, support: TemplateSupport) -> dict[str, An
         fields["tool_call_id"] = message.tool_call_id
     if message.tool_calls:
         fields["tool_calls"] = [_template_call(call, support) for call in message.tool_calls]
-        if support.shows_calls and not (message.content and support.text_beside_calls):
+        if support.shows_calls and not message.content:
             fields["content"] = None if support.null_content else ""
     if message.reasoning or (support.needs_reasoning and message.role == "assistant"):
         fields |= dict.fromkeys(("reasoning_content", "reasoning", "thinking"), message.reasoning)
@@ -67,6 +86,36 @@ def as_transcript(turns: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {"role": "user", "content": "\n\n".join(lines)} if len(turns) > 1 else turns[0]
 
 
+def _with_results_in_order(messages: Sequence[Message]) -> Iterator[Message]:
+    """Most templates show no ids, so a model pairs calls and results by their order."""
+    places: dict[str | None, int] = {}
+    for is_result, group in itertools.groupby(messages, lambda turn: turn.role == "tool"):
+        if is_result:
+            yield from sorted(group, key=lambda turn: places.get(turn.tool_call_id, len(places)))
+            continue
+        for turn in group:
+            if turn.role == "assistant":
+                places = {call.id: place for place, call in enumerate(turn.tool_calls)}
+            yield turn
+
+
+def _with_speaker(turn: Message) -> Message:
+    if turn.role != "user" or not turn.name:
+        return turn
+    return dataclasses.replace(turn, content=f"{turn.name}: {turn.content}", name=None)
+
+
+def _with_text_apart(turns: Sequence[Message], support: TemplateSupport) -> Iterator[Message]:
+    for turn in turns:
+        if turn.tool_calls and turn.content:
+            yield Message("assistant", turn.content)
+            if not support.any_order:
+                yield Message("user", _ACKNOWLEDGEMENT)
+            yield dataclasses.replace(turn, content="")
+        else:
+            yield turn
+
+
 def _with_text_as_reasoning(turn: Message) -> Message:
     if not (turn.tool_calls and turn.content and turn.reasoning):
         return turn
@@ -74,7 +123,7 @@ def _with_text_as_reasoning(turn: Message) -> Message:
 
 
 def _template_call(call: ToolCall, support: TemplateSupport) -> dict[str, Any]:
-    arguments = call.arguments if support.string_arguments else json.loads(call.arguments)
+    arguments = call.arguments if support.string_arguments else load_arguments(call.arguments)
     function = {"name": call.name, "arguments": arguments}
     return {"id": call.id, "type": "function", "function": function}
 

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-import json
 import logging
 from collections.abc import Sequence
 from typing import Any
 
+from strictcall import exact_json
+from strictcall.chat.arguments import load_arguments
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.profile import Profile, TemplateSupport
 from strictcall.chat.render import audit, history, tool_listing
@@ -112,6 +113,9 @@ class Renderer:
         )
 
     def _written(self, calls: Sequence[ToolCall], protect: Protect) -> str:
-        fields = (protect([call.id, call.name, json.loads(call.arguments)]) for call in calls)
-        shielded = [ToolCall(label, name, json.dumps(value)) for label, name, value in fields]
+        fields = (protect([call.id, call.name, load_arguments(call.arguments)]) for call in calls)
+        shielded = [
+            ToolCall(label, name, exact_json.dumps(value, allow_nan=True))
+            for label, name, value in fields
+        ]
         return self._dialect.write_calls(shielded)

@@ -6,7 +6,7 @@ prompt is cut at that word, so no token can span the two halves of the spelling.
 
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,11 @@ _HTML_TAG = re.compile(r"</?[a-z0-9]+>")
 
 
 class Shield:
-    def __init__(self, vocabulary: Vocabulary, template_source: str) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, template_source: str, markers: Iterable[str]
+    ) -> None:
+        """`markers` are broken even if they are no tokens: templates cut a turn's text at them."""
+        self._markers = tuple(markers)
         self._vocabulary = vocabulary
         self._template_source = template_source
         # Digits survive a template's escaping and changes of case.
@@ -49,6 +53,8 @@ class Shield:
         return self._vocabulary.encode(rendered.split(self._word))
 
     def _break_spellings(self, value: str) -> str:
+        for marker in self._markers:
+            value = value.replace(marker, marker[0] + self._word + marker[1:])
         parts, start = [], 0
         for found in self._vocabulary.find_special(value):
             if self._is_marker(found[1]):
