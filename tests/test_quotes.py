@@ -27,6 +27,8 @@ from strictcall import (
 )
 from strictcall.grammar.backends.compiler import Compiler
 from strictcall.grammar.rules import Text
+from strictcall.messages import Request
+from strictcall.options.request import Options
 from strictcall.schema import (
     InvalidValueError,
     Sources,
@@ -35,6 +37,7 @@ from strictcall.schema import (
     schema_of,
     with_quotes,
 )
+from strictcall.turn.quoting import with_sources
 from tests.chat import corpus
 from tests.chat.replies import Writer, load, tool
 from tests.grammar.fuzzing import ENGINES, VOCABULARY, admits, dump
@@ -340,3 +343,83 @@ def test_a_real_model_cites_its_source(granite):
     reply = Generator(granite, Reply)("How long are returns free?", sources=sources, temperature=0)
     assert placed(reply.evidence, sources)
     assert "30 days" in reply.evidence
+
+
+@pytest.mark.parametrize(
+    ("source", "written"),
+    [
+        ("The fee is 1\u00a0250 EUR a month.", "The fee is 1 250 EUR a month."),
+        ("The supplier is\r\nnot liable for delay.", "The supplier is not liable for delay."),
+        ("Pay\t in  30\u202fdays,\n   or sooner.", "Pay in 30 days, or sooner."),
+        ("Fee:\r\n1\u00a0250 \r\n\r\nEUR", "Fee:\n1 250\n\nEUR"),
+        ("It is\nlate.\n\nPay\nnow.", "It is late.\n\nPay now."),
+        ("It is\nlate:  1\u00a0250.", "It is late:  1\u00a0250."),
+        ("Due:\r\n  1\u00a0250", "Due:\n  1 250"),
+    ],
+)
+def test_a_quote_matches_across_white_space_and_comes_as_the_source_has_it(
+    scripted, script, source, written
+):
+    class Both(BaseModel):
+        own: str
+        evidence: Quote
+
+    script.say(dump({"own": written, "evidence": written}))
+    options = {"sources": ["Other  text.", f"Note \r\n this. {source} End."], "on_conflict": "raise"}
+    result = Generator(scripted, Both).result("Go", **options)
+    assert result.value.model_dump() == json.loads(result.text)
+    assert (result.value.own, result.value.evidence) == (written, source)
+    assert placed(result.value.evidence, options["sources"])
+
+
+def test_a_calls_arguments_and_a_streams_quotes_have_the_sources_white_space(scripted, script):
+    script.say('{"evidence": "not liable"}')
+    options = {"sources": ["It is not\r\nliable."], "response_format": Answer}
+    *_, last = scripted.create_chat_completion(user("Go"), stream=True, **options)
+    cited = last["choices"][0]["quotes"]
+    assert [(it["text"], it["start"]) for it in cited] == [("not\r\nliable", 6)]
+    with known_quotes(cited):
+        assert Answer.model_validate({"evidence": "not liable"}).evidence == "not\r\nliable"
+    script.say('{"text": "not liable"}')
+    options = {"tools": [tool("cite", ["text"], text=QUOTE)], "tool_choice": "cite"}
+    [choice] = scripted.create_chat_completion(user("It is not\r\nliable."), **options)["choices"]
+    arguments = choice["message"]["tool_calls"][0]["function"]["arguments"]
+    assert json.loads(arguments) == {"text": "not\r\nliable"}
+
+
+def test_a_length_holds_for_the_quote_as_the_source_has_it():
+    schema = schema_of({**QUOTE, "maxLength": 5}).quoting(Sources(["a \n b, c     d"]))
+    assert schema.load('"a b"') == "a \n b"
+    with pytest.raises(InvalidValueError, match="longer than 5"):
+        schema.load('"c d"')
+
+
+def test_a_long_source_is_quoted_across_line_breaks():
+    sources = ["Lorem\r\nipsum. " * (passages.MAX_BY_CHARACTER // 13) + "It is\u00a0not\r\nliable."]
+    assert allows(QUOTE, sources)("It is not liable.") and Sources(sources).holds("is not liable")
+    assert Sources(sources).find("It is not liable.") == "It is\u00a0not\r\nliable."
+
+
+@pytest.mark.parametrize(
+    ("before", "passage"),
+    [
+        ("Total 1,250.00 due. Deposit ", "250.00"),
+        ("Total 1\u00a0250.00 due. Deposit ", "250.00"),
+        ("Total 250.75 due. Deposit ", "250"),
+        ("Refund -250, on 2024-12-01. Deposit ", "250"),
+        ("Due 2024-12-01. Days: ", "12"),
+        ("It is non-refundable. The other is ", "refundable"),
+        ("1,250.00  " * 2000 + "and ", "250.00"),
+    ],
+    ids=range(7),
+)
+def test_a_quote_is_placed_at_a_whole_word_or_number(before, passage):
+    assert Sources([f"{before}{passage} paid."]).find(passage).start == len(before)
+
+
+def test_the_search_for_sources_in_a_prompt_is_bounded(tiny):
+    sources = [f"aaaa{number}a" for number in range(4090)]
+    with pytest.raises(InvalidRequestError, match="4,090 sources are too many to look for"):
+        tiny.create_chat_completion(user("a" * 3_000_000), sources=sources)
+    held = Request(("." * 100).join(sources), Options(sources=sources))
+    assert with_sources(held).prompt == held.prompt

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from pydantic_core import core_schema
 
+from strictcall.schema.search import single_spaced
+
 FORMAT = "quote"
 
 
@@ -94,7 +96,10 @@ def finding(find: Finder | None) -> Iterator[None]:
 
 def known_quotes(cited: Cited) -> contextlib.AbstractContextManager[None]:
     """Within it, a reply that is loaded again gets the offsets that its `quotes` list."""
-    return finding({it["text"]: _quote(it) for it in cited or ()}.get)
+    exact = {it["text"]: _quote(it) for it in cited or ()}
+    # Text that was streamed has the model's own white space.
+    loose = {single_spaced(text): quote for text, quote in exact.items()}
+    return finding(lambda text: exact.get(text) or loose.get(single_spaced(text)))
 
 
 def with_quotes(value: Any, cited: Cited, call: int | None = None) -> Any:

@@ -1,7 +1,8 @@
 """Describes a schema's quotes to a model, and finds them in a valid value."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from strictcall.schema.cursor import at
@@ -12,6 +13,7 @@ from strictcall.schema.shapes import Shape, String, Value
 
 _NOTE = "Copied word for word from the text."
 _WITHIN_A_FIELD = ("additionalProperties", "allOf", "anyOf", "items", "oneOf", "prefixItems")
+_STRING_OR_KEY = re.compile(r'"(?:[^"\\]|\\.)*+"(?P<key>\s*:)?')
 
 
 def in_words(text: str) -> dict[str, Any]:
@@ -48,6 +50,32 @@ def citations(root: Value, value: Any, find: Finder) -> Iterator[Citation]:
                 (path + step(key), member, {it for shape in shapes for it in at(shape, key)})
                 for key, member in reversed(list(inner))
             )
+
+
+def as_in_sources(text: str, cited: Iterable[Citation]) -> str:
+    """JSON text whose quotes have the white space of their sources. All else stays as written."""
+    quotes = {citation.path: citation.quote for citation in cited}
+    if not quotes:
+        return text
+    strings = (leaf for leaf in leaves(json.loads(text)) if isinstance(leaf[1], str))
+
+    def restored(literal: re.Match[str]) -> str:
+        if literal["key"]:
+            return literal[0]
+        path, written = next(strings)
+        quote = quotes.get(path, written)
+        return literal[0] if quote == written else json.dumps(quote, ensure_ascii=False)
+
+    return _STRING_OR_KEY.sub(restored, text)
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """With their JSON Pointers, in the order in which they were written."""
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(member, path + step(key))
+    else:
+        yield path, value
 
 
 def _is_quote(shape: Shape) -> bool:

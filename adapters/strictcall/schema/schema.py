@@ -23,7 +23,7 @@ from strictcall.schema.prune import prune, reachable
 from strictcall.schema.python_formats import portable
 from strictcall.schema.quote import FORMAT as QUOTE
 from strictcall.schema.quote import Citation, finder, finding, with_quotes
-from strictcall.schema.quoted import citations, in_words
+from strictcall.schema.quoted import as_in_sources, citations, in_words
 from strictcall.schema.resolve import Resolver
 from strictcall.schema.shapes import Object
 from strictcall.schema.solver import Solver
@@ -157,6 +157,9 @@ class Schema:
             exact_json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
             raise _invalid((f"it is not JSON: {error}", ())) from error
+        if (quoted := as_in_sources(text, self.citations(text))) != text:
+            # Lengths and patterns hold for what the caller gets.
+            return self.load(quoted)
         for validator in filter(None, (self._validator, self._original)):
             if failure := first_failure(validator, value):
                 raise _invalid(failure)

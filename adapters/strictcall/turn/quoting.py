@@ -3,11 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 
+from strictcall import stopping
 from strictcall.errors import InvalidRequestError, SchemaError
 from strictcall.messages import Message, Reply, Request
 from strictcall.outputs.segments import SegmentsOutput
 from strictcall.schema import Citation, Schema, Sources
+from strictcall.schema.quoted import as_in_sources
 from strictcall.tools import Tool
+
+# The characters of a prompt that are searched, over all sources.
+_MAX_SCANNED = 200_000_000
 
 
 def with_sources(request: Request) -> Request:
@@ -31,16 +36,25 @@ def with_sources(request: Request) -> Request:
 
 
 def with_citations(request: Request, reply: Reply) -> Reply:
-    """`request` is one that `with_sources` gave, and `reply` has been validated."""
+    """Lists the quotes, and gives each the white space of its source.
+
+    `request` is one that `with_sources` gave, and `reply` has been validated.
+    """
     schemas, output = {tool.name: tool.schema for tool in request.callable_tools}, request.output
-    found: list[Citation] = [
-        dataclasses.replace(citation, call=index)
-        for index, call in enumerate(reply.tool_calls)
-        for citation in schemas[call.name].citations(call.arguments)
-    ]
+    found: list[Citation] = []
+    calls, text = [], reply.text
+    for index, call in enumerate(reply.tool_calls):
+        cited = schemas[call.name].citations(call.arguments)
+        found += (dataclasses.replace(citation, call=index) for citation in cited)
+        calls.append(dataclasses.replace(call, arguments=as_in_sources(call.arguments, cited)))
     if reply.finish_reason == "stop" and isinstance(output, Schema | SegmentsOutput):
-        found += output.citations(reply.text)
-    return dataclasses.replace(reply, quotes=tuple(found)) if found else reply
+        cited = output.citations(text)
+        found += cited
+        if isinstance(output, Schema):
+            text = as_in_sources(text, cited)
+    if not found:
+        return reply
+    return dataclasses.replace(reply, text=text, tool_calls=tuple(calls), quotes=tuple(found))
 
 
 def _tool(tool: Tool, sources: Sources, only_way: bool) -> Tool:
@@ -66,7 +80,7 @@ def _showing(
     prompt: tuple[Message, ...] | str, sources: Sequence[str]
 ) -> tuple[Message, ...] | str:
     held = prompt if isinstance(prompt, str) else "\0".join(it.content for it in prompt)
-    missing = [text for text in dict.fromkeys(sources) if text.strip() not in held]
+    missing = _missing(sources, held)
     if not missing:
         return prompt
     if isinstance(prompt, str):
@@ -84,3 +98,26 @@ def _showing(
     images = tuple(dataclasses.replace(it, at=it.at + len(shown)) for it in prompt[at].images)
     asking = dataclasses.replace(prompt[at], content=shown + prompt[at].content, images=images)
     return (*prompt[:at], asking, *prompt[at + 1 :])
+
+
+def _missing(sources: Sequence[str], prompt: str) -> list[str]:
+    """Sources that the prompt holds in their own order cost one pass over it."""
+    missing, position, scanned = [], 0, 0
+    for source in dict.fromkeys(sources):
+        stopping.checkpoint()
+        text = source.strip()
+        if (start := prompt.find(text, position)) >= 0:
+            scanned += start - position
+        else:
+            scanned += len(prompt)
+            start = prompt.find(text, 0, position + len(text))
+        if start < 0:
+            missing.append(source)
+        else:
+            position = start
+        if scanned > _MAX_SCANNED:
+            raise InvalidRequestError(
+                f"{len(sources):,} sources are too many to look for in a prompt of "
+                f"{len(prompt):,} characters. Pass fewer, or put them in the prompt in their order."
+            )
+    return missing
