@@ -41,6 +41,7 @@ from strictcall.turn.quoting import with_sources
 from tests.chat import corpus
 from tests.chat.replies import Writer, load, tool
 from tests.grammar.fuzzing import ENGINES, VOCABULARY, admits, dump
+from tests.support.generic import call
 from tests.support.quotes import AWKWARD, random_quotes
 from tests.support.shop import user
 
@@ -185,11 +186,11 @@ def test_quotes_are_tool_arguments_in_each_notation(script, tmp_path, name):
 
 
 def test_the_default_sources_are_the_users_and_the_tools_messages(scripted, script):
-    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    look = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
     messages = [
         {"role": "system", "content": "Zebras."},
         *user("Price?"),
-        {"role": "assistant", "content": "Quaggas.", "tool_calls": [call]},
+        {"role": "assistant", "content": "Quaggas.", "tool_calls": [look]},
         {"role": "tool", "tool_call_id": "1", "content": "It costs 12 euros."},
     ]
     script.say(('"Zebras"', '"Quaggas"', '"12 euros"'))
@@ -365,7 +366,10 @@ def test_a_quote_matches_across_white_space_and_comes_as_the_source_has_it(
         evidence: Quote
 
     script.say(dump({"own": written, "evidence": written}))
-    options = {"sources": ["Other  text.", f"Note \r\n this. {source} End."], "on_conflict": "raise"}
+    options = {
+        "sources": ["Other  text.", f"Note \r\n this. {source} End."],
+        "on_conflict": "raise",
+    }
     result = Generator(scripted, Both).result("Go", **options)
     assert result.value.model_dump() == json.loads(result.text)
     assert (result.value.own, result.value.evidence) == (written, source)
@@ -380,8 +384,8 @@ def test_a_calls_arguments_and_a_streams_quotes_have_the_sources_white_space(scr
     assert [(it["text"], it["start"]) for it in cited] == [("not\r\nliable", 6)]
     with known_quotes(cited):
         assert Answer.model_validate({"evidence": "not liable"}).evidence == "not\r\nliable"
-    script.say('{"text": "not liable"}')
-    options = {"tools": [tool("cite", ["text"], text=QUOTE)], "tool_choice": "cite"}
+    script.say(call("cite", text="not liable"))
+    options = {"tools": [tool("cite", ["text"], text=QUOTE)], "tool_choice": "required"}
     [choice] = scripted.create_chat_completion(user("It is not\r\nliable."), **options)["choices"]
     arguments = choice["message"]["tool_calls"][0]["function"]["arguments"]
     assert json.loads(arguments) == {"text": "not\r\nliable"}
@@ -417,9 +421,9 @@ def test_a_quote_is_placed_at_a_whole_word_or_number(before, passage):
     assert Sources([f"{before}{passage} paid."]).find(passage).start == len(before)
 
 
-def test_the_search_for_sources_in_a_prompt_is_bounded(tiny):
+def test_the_search_for_sources_in_a_prompt_is_bounded():
     sources = [f"aaaa{number}a" for number in range(4090)]
     with pytest.raises(InvalidRequestError, match="4,090 sources are too many to look for"):
-        tiny.create_chat_completion(user("a" * 3_000_000), sources=sources)
+        with_sources(Request("a" * 3_000_000, Options(sources=sources)))
     held = Request(("." * 100).join(sources), Options(sources=sources))
     assert with_sources(held).prompt == held.prompt

@@ -93,7 +93,7 @@ class ConflictWarning(UserWarning):
 
 
 class ExtractionWarning(UserWarning):
-    """`extract` failed on a piece of a document, and went on with the rest."""
+    """`extract` failed on a piece of a document, and was stopped before it could raise that."""
 
 
 class ShortenedWarning(UserWarning):

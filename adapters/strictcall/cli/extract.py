@@ -2,24 +2,32 @@
 
 import argparse
 import contextlib
-import json
 import sys
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
+from strictcall import exact_json
 from strictcall.cli.loading import add_load_options, load_options
-from strictcall.errors import GenerationError, InvalidRequestError, SchemaError
+from strictcall.errors import GenerationError, SchemaError
 from strictcall.extraction.api import outcomes_of, place_of
-from strictcall.extraction.items import leaves
 from strictcall.files import read_text
 from strictcall.model import Model
 from strictcall.outputs.types import JsonSchema, as_output, parse_schema
 from strictcall.result import Result
 from strictcall.schema import Citation, Quote
+from strictcall.schema.quoted import leaves
 
-_OPTIONS = ("instructions", "piece_tokens", "overlap_tokens", "on_conflict", "progress")
+_OPTIONS = (
+    "instructions",
+    "piece_tokens",
+    "overlap_tokens",
+    "on_conflict",
+    "locale",
+    "timezone",
+    "progress",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,16 +39,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--instructions", default="", metavar="TEXT", help="more about which items you want")
     add("--piece-tokens", type=int, metavar="N", help="the size of a piece")
     add("--overlap-tokens", type=int, metavar="N", help="the most that two pieces share")
-    add("--on-conflict", choices=["warn", "raise", "allow"], help="default: warn")
+    add(
+        "--on-conflict",
+        choices=["warn", "raise", "allow"],
+        help="default: a piece fails if the schema refuses a value that it gives",
+    )
+    add("--locale", metavar="NAME", help="how the files write dates and numbers, such as de-DE")
+    add("--timezone", metavar="NAME", help="the zone of times that name none")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: on a terminal")
     add_load_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     schema, files = _read_schema(arguments.schema), arguments.files
-    for file in files:
-        if not file.expanduser().exists():
-            raise InvalidRequestError(f"{file} does not exist.")
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     failed = 0
     with Model(arguments.model, **load_options(arguments)) as model:
@@ -48,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
         with contextlib.closing(outcomes):
             for outcome in outcomes:
                 if isinstance(outcome, Result):
-                    tqdm.write(json.dumps(_line(outcome, files)), sys.stdout)
+                    tqdm.write(exact_json.dumps(_line(outcome, files)), sys.stdout)
                     sys.stdout.flush()
                 else:
                     failed += 1

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar, Unpack, overload
 from tqdm.auto import tqdm
 
 from strictcall.errors import ExtractionWarning, InvalidRequestError, warn
-from strictcall.extraction.asking import Questions
 from strictcall.extraction.checkpoint import Checkpoint
 from strictcall.extraction.pieces import Splitter, as_documents
+from strictcall.extraction.prompts import Questions
 from strictcall.extraction.reader import Reader, check_options
 from strictcall.extraction.run import Failure, Run
 from strictcall.model import Model, runtime_of
@@ -24,6 +24,7 @@ _BAR = "{l_bar}{bar}| {n:.1f}/{total_fmt} documents [{elapsed}<{remaining}]"
 _COUNTER = "{n:.1f} documents [{elapsed}]"
 # A wrapper's defaults for its own replies, which say nothing about a list of items.
 _NOT_INHERITED = (*READERS, "max_tokens", "logprobs", "top_logprobs", "max_tools", "tool_ranker")
+_FAILURES_NAMED = 20
 
 
 class ExtractOptions(RequestOptions, total=False):
@@ -94,7 +95,8 @@ def extract(
         checkpoint: A file in which finished pieces are kept. A later run gives their items again
             without the model, and goes on with the rest.
         return_exceptions: Give the error of a piece that fails in the place of its items, with
-            its document's position as `index`. Otherwise there is an `ExtractionWarning`.
+            its document's position as `index`. Otherwise the first such error is raised after
+            all the other results, and its notes name the other failures.
         **options: `instructions`, `piece_tokens`, `overlap_tokens`, `progress`, and the options
             of a call. `temperature` is 0 unless you give it.
 
@@ -103,23 +105,52 @@ def extract(
         the document, and the offsets of its quotes are into that document's whole text.
     """
     outcomes = outcomes_of(model, item_type, documents, checkpoint, options)
+    return _with_errors(outcomes) if return_exceptions else _raising_last(outcomes)
 
-    def reported() -> abc.Generator[Any]:
+
+def _with_errors(outcomes: abc.Generator[Result[Any] | Failure]) -> abc.Generator[Any]:
+    with contextlib.closing(outcomes):
+        for outcome in outcomes:
+            yield outcome if isinstance(outcome, Result) else _error_of(outcome)
+
+
+def _raising_last(outcomes: abc.Generator[Result[Any] | Failure]) -> abc.Generator[Result[Any]]:
+    failures: list[Failure] = []
+    count = 0
+    try:
         with contextlib.closing(outcomes):
             for outcome in outcomes:
                 if isinstance(outcome, Result):
                     yield outcome
                     continue
-                place = place_of(outcome, f"documents[{outcome.piece.source}]")
-                if return_exceptions:
-                    vars(outcome.error)["index"] = outcome.piece.source
-                    outcome.error.add_note(f"It was raised for {place}.")
-                    yield outcome.error
-                else:
-                    cause = f"{type(outcome.error).__name__}: {outcome.error}"
-                    warn(f"Nothing was extracted from {place}. {cause}", ExtractionWarning)
+                count += 1
+                if count <= _FAILURES_NAMED:
+                    failures.append(outcome)
+    except BaseException:
+        # The caller stopped early, or another error ends the run.
+        for failure in failures:
+            warn(_described(failure), ExtractionWarning)
+        raise
+    if failures:
+        error = _error_of(failures[0])
+        for failure in failures[1:]:
+            error.add_note(_described(failure))
+        error.add_note(
+            f"Failed pieces and documents: {count}. All other items have been given. "
+            "With return_exceptions=True, each error comes in the place of its items."
+        )
+        raise error
 
-    return reported()
+
+def _error_of(failure: Failure) -> Exception:
+    vars(failure.error)["index"] = failure.piece.source
+    failure.error.add_note(f"It was raised for {place_of(failure)}.")
+    return failure.error
+
+
+def _described(failure: Failure) -> str:
+    cause = f"{type(failure.error).__name__}: {failure.error}"
+    return f"Nothing was extracted from {place_of(failure)}. {cause}"
 
 
 def outcomes_of(
@@ -143,7 +174,11 @@ def outcomes_of(
     if 2 * overlap > size:
         raise InvalidRequestError(f"overlap_tokens={overlap} is over half of a piece ({size}).")
     splitter = Splitter(reader.count_tokens, size, overlap)
-    saved = None if checkpoint is None else Checkpoint(checkpoint, reader.identity())
+    saved = (
+        None
+        if checkpoint is None
+        else Checkpoint(checkpoint, reader.identity(), reader.format_1_identity())
+    )
 
     def outcomes() -> abc.Generator[Result[Any] | Failure]:
         total = len(sources) if isinstance(sources, abc.Sized) else None
@@ -158,8 +193,9 @@ def outcomes_of(
     return outcomes()
 
 
-def place_of(failure: Failure, document: str) -> str:
+def place_of(failure: Failure, name: str | None = None) -> str:
     piece = failure.piece
+    document = name or f"documents[{piece.source}]"
     return f"characters {piece.start} to {piece.end} of {document}" if piece.text else document
 
 

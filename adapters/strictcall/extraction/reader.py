@@ -3,23 +3,32 @@
 import dataclasses
 import json
 import math
-from collections import Counter, abc
+from collections import abc
+from decimal import Decimal
 from typing import Any
 
-from strictcall.errors import ContextOverflowError, InvalidRequestError, TruncatedError
-from strictcall.extraction.asking import Questions
-from strictcall.extraction.items import Item, item_texts, mentions, stated, unrepeated
+from strictcall.errors import (
+    ContextOverflowError,
+    InvalidRequestError,
+    RepetitionError,
+    TruncatedError,
+)
+from strictcall.extraction.items import Item, item_texts
+from strictcall.extraction.locations import Location, Locator, normalised
 from strictcall.extraction.pieces import Piece
-from strictcall.messages import Conflict, Reply, Request, Timings, Usage
+from strictcall.extraction.prompts import Questions
+from strictcall.extraction.records import Record, entry_of
+from strictcall.messages import Reply, Request
 from strictcall.options.request import Options
 from strictcall.outputs.types import Choice, as_output
-from strictcall.result import Result, fields_of
+from strictcall.result import Result
 from strictcall.runtime import Runtime
 from strictcall.schema import Quote, Sources
+from strictcall.schema.prune import reachable
 from strictcall.schema.quote import Finder, finding
+from strictcall.schema.shapes import String
+from strictcall.turn.conflicts import policy
 
-# What is known of a piece's items, as JSON. A change to its form needs a new checkpoint version.
-Record = list[dict[str, Any]]
 # Yields requests, and is sent their replies or thrown their errors.
 Steps = abc.Generator[Request, Reply, Record]
 
@@ -31,20 +40,26 @@ _ROOM = 4
 # Items that the piece does not spell out stand, unless the model gives its "Yes" less than this.
 _DOUBT = 0.15
 _YES_OR_NO = as_output(Choice(["Yes", "No"]))
+_CHANGE_NO_REPLY = {"timeout", "cache_prompt", "cache_salt", "max_tools", "tool_ranker"}
 
 
 class Reader:
     def __init__(self, runtime: Runtime, questions: Questions, options: Options) -> None:
         self._runtime = runtime
         self._questions = questions
-        self._options = options
+        self._given = self._options = options
         # What would fail every piece fails here.
-        trial = runtime.prepare(self._for_items(Piece(0, 0, "."), None))
+        trial = runtime.prepare(self._for_items(["."]))
         self._fixed_tokens = trial.prompt_tokens
-        # The warning comes with each item that is handed on, from a checkpoint too.
-        self.warns = trial.request.options.on_conflict in ("warn", "tell")
-        if self.warns:
+        self._with_defaults = trial.request.options
+        # Conflicts count only in the items that are handed on, from a checkpoint too.
+        self._on_conflict = self._with_defaults.on_conflict
+        self.warns = self._on_conflict in ("warn", "tell")
+        if self._on_conflict != "raise":
             self._options = options.model_copy(update={"on_conflict": "allow"})
+        shapes = (shape for value in reachable(questions.item.root) for shape in value.shapes)
+        choices = (shape.choices or () for shape in shapes if isinstance(shape, String))
+        self._labels = {normalised(label) for labels in choices for label in labels}
 
     def count_tokens(self, text: str) -> int:
         return len(self._runtime.vocabulary.encode_text(text))
@@ -65,75 +80,146 @@ class Reader:
 
     def identity(self) -> str:
         """All that decides the replies, apart from the piece."""
-        path, questions = self._runtime.path, self._questions
-        prompt = [message.content for message in questions.for_items("")]
-        options = self._options.model_dump(exclude={"timeout"}, exclude_unset=True)
-        parts = [path.name, path.stat().st_size, questions.items.key, prompt, options]
-        return json.dumps(parts, sort_keys=True, default=repr)
+        options = self._given.model_dump(exclude=_CHANGE_NO_REPLY, exclude_unset=True)
+        return self._describe([self._runtime.identity], options)
+
+    def format_1_identity(self) -> str | None:
+        """None if the job has something that such a checkpoint did not record."""
+        chosen, path = self._with_defaults, self._runtime.path
+        if self._runtime.is_customised or chosen.locale or chosen.timezone:
+            return None
+        options = self._given.model_dump(exclude={"timeout"}, exclude_unset=True)
+        if self._on_conflict in (None, "warn", "tell"):
+            options["on_conflict"] = "allow"
+        return self._describe([path.name, path.stat().st_size], options)
 
     def read(self, piece: Piece) -> Steps:
-        # A model that has nothing to report may write for ever, so it gets its room in steps.
-        size = self.count_tokens(piece.text)
-        limits = [None] if self._options.max_tokens else [size // 2 + 32, _ROOM * size + 64, None]
-        confirmed = False
-        for limit in limits:
-            cut: TruncatedError | None = None
-            try:
-                reply = yield self._for_items(piece, limit)
-            except TruncatedError as error:
-                reply, cut = error.partial, error
-            texts = item_texts(reply.text)
-            kept = unrepeated(texts, piece, whole=not cut)
-            if texts and not (confirmed or any(self._is_spelled_out(it, piece) for it in texts)):
-                if (yield self._whether_any(piece)).text == "No":
-                    return []
-                confirmed = True
-            # One that has begun to repeat itself has said all that it will.
-            if not cut or len(texts) - len(kept) > 1:
-                return [_entry(reply, position, texts[position]) for position in kept]
-        assert cut
-        raise cut
+        record = yield from self._read([piece.text], examples=True)
+        written = (f"{entry.text} {[it.wanted for it in entry.conflicts]}" for entry in record)
+        if self._questions.is_from_examples(" ".join(written), piece.text):
+            record = yield from self._read([piece.text], examples=False)
+        return record
 
     def items(self, piece: Piece, record: Record) -> list[Item]:
         """Validates each, and gives its quotes their offsets in the whole document."""
-        items, written = [], Counter[str]()
         for entry in record:
-            with finding(_finder(piece, written[entry["text"]])):
-                value = self._questions.item.load(entry["text"])
-            written[entry["text"]] += 1
-            items.append(Item(piece, _result(entry, value, piece.source)))
+            self._check_conflicts(entry)
+        items, sources = [], Sources([piece.text])
+        locations = Locator(piece.text).locate(entry.text for entry in record)
+        for entry, location in zip(record, locations, strict=True):
+            with finding(_finder(piece, sources, location)):
+                value = self._questions.item.load(entry.text)
+            result: Result[Any] = dataclasses.replace(entry, value=value, source=piece.source)
+            items.append(Item(piece, location, result))
         return items
 
-    def _for_items(self, piece: Piece, limit: int | None) -> Request:
+    def _check_conflicts(self, entry: Result[None]) -> None:
+        refused = tuple(
+            conflict
+            for conflict in entry.conflicts
+            if self._on_conflict == "raise" or (self._on_conflict is None and conflict.given)
+        )
+        if refused:
+            reply = Reply(entry.text, "", (), "stop", entry.usage, entry.timings, entry.text)
+            raise policy.error_for(dataclasses.replace(reply, conflicts=refused))
+
+    def _describe(self, model: list[Any], options: dict[str, Any]) -> str:
+        prompt = [message.content for message in self._questions.for_items("")]
+        parts = [*model, self._questions.items.key, prompt, options]
+        return json.dumps(parts, sort_keys=True, default=repr)
+
+    def _read(self, parts: list[str], *, examples: bool) -> Steps:
+        """`parts` are the piece, or what is left of it."""
+        text = "\n".join(parts)
+        locator, size = Locator(text), self.count_tokens(text)
+        # A model that has nothing to report may write for ever, so it gets its room in steps.
+        limits = [None] if self._options.max_tokens else [size // 2 + 32, _ROOM * size + 64, None]
+        said_no: bool | None = None
+        for limit in limits:
+            cut: TruncatedError | None = None
+            try:
+                reply = yield self._for_items(parts, examples=examples, limit=limit)
+            except TruncatedError as error:
+                reply, cut = error.partial, error
+            texts = item_texts(reply.text)
+            locations = locator.locate(texts)
+            if said_no is None and self._is_doubtful(locations):
+                said_no = (yield self._whether_any(text)).text == "No"
+            if said_no and not any(map(self._is_held, locations)):
+                return []
+            if cut is None:
+                return self._entries(reply, locations, said_no=bool(said_no))
+            repeats = [at for at, location in enumerate(locations) if location.is_repeat]
+            count = min(repeats, default=len(texts))
+            is_loop = len(repeats) > 1 or isinstance(cut, RepetitionError)
+            if is_loop and any(location.anchor is not None for location in locations[:count]):
+                return (yield from self._read_past_loop(parts, count, examples, bool(said_no)))
+            if isinstance(cut, RepetitionError):
+                break
+        assert cut
+        raise cut
+
+    def _read_past_loop(self, parts: list[str], count: int, examples: bool, said_no: bool) -> Steps:
+        """The `count` items before the loop, and then those of the text without their rows."""
+        # Only a whole reply has its conflicts and confidences.
+        request = self._for_items(parts, examples=examples)
+        options = request.options.model_copy(update={"on_conflict": "allow"})
+        output = self._questions.array(count)
+        reply = yield dataclasses.replace(request, options=options, output=output)
+        locator = Locator("\n".join(parts))
+        locations = locator.locate(item_texts(reply.text))
+        record = self._entries(reply, locations, said_no=said_no)
+        rest = locator.without(locations)
+        if sum(map(len, rest)) >= sum(map(len, parts)):
+            raise RepetitionError("The model repeats an item, and does not get past it.", reply)
+        return record + ((yield from self._read(rest, examples=examples)) if rest else [])
+
+    def _entries(self, reply: Reply, locations: list[Location], *, said_no: bool) -> Record:
+        return [
+            entry_of(reply, position, text)
+            for position, text in enumerate(item_texts(reply.text))
+            if not said_no or self._is_held(locations[position])
+        ]
+
+    def _is_held(self, location: Location) -> bool:
+        """Whether the text spells two of its values, or all that a text could spell."""
+        values = {path: it for path, it in location.values.items() if not isinstance(it, bool)}
+        missing = [value for path, value in values.items() if path not in location.spans]
+        # A made-up item takes its words from any sentence, and has 0 or 1 for its numbers.
+        has_a_number = any(isinstance(values[path], int | Decimal) for path in location.spans)
+        if not has_a_number and (0 in missing or 1 in missing):
+            return False
+        return len(location.spans) > 1 or bool(location.spans and self._labels.issuperset(missing))
+
+    def _is_doubtful(self, locations: list[Location]) -> bool:
+        """One item that is spelled out in full vouches for the others."""
+        in_full = (1 < len(it.spans) == len(it.values) for it in locations)
+        return not (any(in_full) or all(map(self._is_held, locations)))
+
+    def _for_items(
+        self, parts: list[str], *, examples: bool = True, limit: int | None = None
+    ) -> Request:
         changes: dict[str, Any] = {"max_tokens": limit, "on_length": "raise"} if limit else {}
         if self._questions.item.has_quotes:
-            changes["sources"] = (piece.text,)
+            changes["sources"] = tuple(parts)
         return Request(
-            self._questions.for_items(piece.text),
+            self._questions.for_items("\n".join(parts), examples=examples),
             self._options.model_copy(update=changes),
             output=self._questions.items,
             delivery="value",
             rated=True,
         )
 
-    def _whether_any(self, piece: Piece) -> Request:
+    def _whether_any(self, text: str) -> Request:
         yes = self._runtime.vocabulary.encode_text("Yes", continuation=True)[0]
+        thinking = {"enable_thinking", "reasoning_budget", "chat_template_kwargs"}
         shared = self._options.model_dump(
-            include={"timeout", "enable_thinking", "reasoning_budget", "chat_template_kwargs"},
-            exclude_unset=True,
+            include={"timeout", "cache_prompt", "cache_salt", *thinking}, exclude_unset=True
         )
         options = Options(temperature=0, logit_bias={yes: math.log(1 / _DOUBT - 1)}, **shared)
         options = options.model_copy(update={"on_conflict": "allow"})
-        prompt = self._questions.whether_any(piece.text)
+        prompt = self._questions.whether_any(text)
         return Request(prompt, options, output=_YES_OR_NO, delivery="value")
-
-    def _is_spelled_out(self, text: str, piece: Piece) -> bool:
-        """One word proves little, and a quote nothing: the grammar allows only passages."""
-        with finding(_finder(piece, 0)):
-            quoted = {it.path for it in self._questions.item.citations(text)}
-        values = {path: it for path, it in stated(text).items() if not isinstance(it, bool)}
-        enough = len(values) > 1 and not quoted.issuperset(values)
-        return enough and all(mentions(it, piece.text) for it in values.values())
 
 
 def check_options(request: Request) -> Options:
@@ -147,46 +233,14 @@ def check_options(request: Request) -> Options:
     return request.options
 
 
-def _finder(piece: Piece, repeat: int) -> Finder:
-    """An item that the piece has several times gets each place in turn."""
+def _finder(piece: Piece, sources: Sources, location: Location) -> Finder:
+    """A passage that the piece has several times gets the place that is nearest to its item."""
 
     def find(passage: str) -> Quote | None:
-        quote, offset = None, 0
-        for _ in range(repeat + 1):
-            if (later := Sources([piece.text[offset:]]).find(passage)) is None:
-                break
-            quote = Quote(passage, piece.source, piece.start + offset + later.start)
-            offset += later.end
-        return quote
+        wanted = normalised(passage)
+        own = (span for path, span in location.spans.items() if location.values[path] == wanted)
+        near = next(own, (0, 0))[0]
+        quote = min(sources.places(passage), key=lambda it: abs(it.start - near), default=None)
+        return quote and Quote(quote, piece.source, piece.start + quote.start)
 
     return find
-
-
-def _entry(reply: Reply, position: int, text: str) -> dict[str, Any]:
-    def within(path: str) -> str | None:
-        inside = f"{path}/".startswith(f"/{position}/")
-        return path.removeprefix(f"/{position}") if inside else None
-
-    conflicts = [it.as_dict() | {"path": within(it.path)} for it in reply.conflicts]
-    confidences = {within(path): it for path, it in (reply.confidences or {}).items()}
-    return {
-        "text": text,
-        "usage": dataclasses.asdict(reply.usage),
-        "timings": dataclasses.asdict(reply.timings),
-        "shortened": reply.shortened,
-        "conflicts": [it for it in conflicts if it["path"] is not None],
-        "confidences": {path: it for path, it in confidences.items() if path is not None},
-    }
-
-
-def _result(entry: dict[str, Any], value: Any, source: int) -> Result[Any]:
-    return Result(
-        value=value,
-        text=entry["text"],
-        usage=Usage(**entry["usage"]),
-        timings=Timings(**entry["timings"]),
-        shortened=entry["shortened"],
-        conflicts=tuple(Conflict(**it) for it in entry["conflicts"]),
-        fields=fields_of(entry["confidences"]),
-        source=source,
-    )

@@ -6,7 +6,12 @@ from collections import abc
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from strictcall.errors import InvalidRequestError, InvalidResultError, ModelClosedError
+from strictcall.errors import (
+    ConflictError,
+    InvalidRequestError,
+    InvalidResultError,
+    ModelClosedError,
+)
 from strictcall.extraction.checkpoint import Checkpoint
 from strictcall.extraction.items import Item, merge
 from strictcall.extraction.pieces import Piece, Splitter, text_of
@@ -104,8 +109,8 @@ class Run:
     def _begin(self, number: int, task: _Task) -> None:
         if task.outcome is None and self._checkpoint:
             record = self._checkpoint.get(task.piece.text)
-            # A validator may have changed since, and then the model is asked again.
-            with contextlib.suppress(InvalidResultError):
+            # A validator or `on_conflict` may have changed since. Then the model is asked again.
+            with contextlib.suppress(InvalidResultError, ConflictError):
                 task.outcome = None if record is None else self._reader.items(task.piece, record)
         if task.outcome is None:
             self._asking[number] = task, self._reader.read(task.piece)

@@ -1,68 +1,16 @@
 import itertools
 import json
 import re
-import signal
-import sqlite3
-import subprocess
-import sys
 
 import pytest
-from pydantic import BaseModel, Field
 
 import strictcall
-from strictcall import InvalidRequestError, Quote, extract
+from strictcall import InvalidRequestError, extract
 from strictcall.cli import main
 from strictcall.extraction.pieces import Splitter
 from strictcall.extraction.run import WINDOW
-from tests.support.examples import ROOT
+from tests.support.debts import FILLER, CitedDebt, Debt, debts, ledger, or_smaller, piece_in, run
 from tests.support.planted import CrateOrder, planted
-
-FILLER = "Nothing else happened in the office on that day. "
-
-
-class Debt(BaseModel):
-    name: str
-    amount: int = Field(le=100)
-
-
-class CitedDebt(BaseModel):
-    sentence: Quote
-    amount: int
-
-
-def piece_in(prompt):
-    return prompt.rpartition("Text:\n")[2].partition("\n\nExtract every")[0]
-
-
-def debts(prompt):
-    """What a capable model would answer."""
-    if "Answer Yes or No" in prompt:
-        return "Yes" if " owes " in prompt else "No"
-    found = list(re.finditer(r"(\w+) owes (\d+)\.", piece_in(prompt)))
-    if "Fields: sentence" in prompt:
-        items = [{"sentence": it[0], "amount": int(it[2])} for it in found]
-    else:
-        items = [{"name": it[1], "amount": int(it[2])} for it in found]
-    return json.dumps(items, ensure_ascii=False)
-
-
-def or_smaller(prompt):
-    return debts(prompt), debts(prompt).replace("500", "50")
-
-
-@pytest.fixture
-def model(script, tiny_path):
-    script.say(debts)
-    with strictcall.Model(tiny_path) as model:
-        yield model
-
-
-def run(model, documents, item_type=Debt, **options):
-    return list(extract(model, item_type, documents, **{"piece_tokens": 200, **options}))
-
-
-def ledger(count):
-    return "".join(f"Zoë{number} owes {number}. {FILLER * (number % 3)}" for number in range(count))
 
 
 def test_each_item_comes_once_in_order_with_offsets_into_its_whole_text(model, script):
@@ -101,7 +49,7 @@ def test_a_model_that_repeats_itself_or_makes_items_up(model, script):
     script.say('[{"name": "John Doe", "amount": 1}]', "No")
     assert run(model, FILLER) == []
     script.say('[{"name": "Ann", "amount": 5}]', "Yes")
-    assert len(run(model, "Five is what she owes.")) == 1
+    assert len(run(model, "A fiver is what she owes.")) == 1
 
 
 def test_a_long_reply_gets_more_room_and_a_limit_of_the_users_holds(model, script):
@@ -112,77 +60,33 @@ def test_a_long_reply_gets_more_room_and_a_limit_of_the_users_holds(model, scrip
     assert isinstance(error, strictcall.TruncatedError)
 
 
-def test_a_failed_piece_or_document_is_reported_and_the_rest_goes_on(model, script, tmp_path):
+def test_a_failed_piece_or_document_is_raised_after_the_other_results(model, script, tmp_path):
     script.say(or_smaller)
     documents = ["Ann owes 1.", None, tmp_path / "none.txt", "\ud800", "Bo owes 500.", "Cy owes 2."]
-    with pytest.warns(strictcall.ExtractionWarning) as caught:
-        results = run(model, documents, on_conflict="raise")
-    assert [it.source for it in results] == [0, 5]
-    causes = [r"\[1\].*NoneType", "cannot be read", "surrogate", r"0 to 12 of .*ConflictError"]
-    assert all(re.search(a, str(b.message)) for a, b in zip(causes, caught, strict=True))
-    outcomes = run(model, documents, on_conflict="raise", return_exceptions=True)
+    results = extract(model, Debt, documents, piece_tokens=200)
+    assert [it.source for it in itertools.islice(results, 2)] == [0, 5]
+    with pytest.raises(InvalidRequestError, match="NoneType") as raised:
+        next(results)
+    causes = [r"\[1\]", "cannot be read", "surrogate", r"0 to 12 of .*ConflictError", ": 4"]
+    assert all(re.search(a, b) for a, b in zip(causes, raised.value.__notes__, strict=True))
+    assert raised.value.index == 1
+    outcomes = run(model, documents, return_exceptions=True)
     assert [it.index for it in outcomes[1:-1]] == [1, 2, 3, 4]
 
 
-def test_a_conflict_goes_with_its_item_and_warns_from_a_checkpoint_too(model, script, tmp_path):
-    script.say(or_smaller)
-    for _ in range(2):
-        with pytest.warns(strictcall.ConflictWarning, match="wanted 500 at /amount"):
-            first, second = run(model, "Ann owes 1. Bo owes 500.", checkpoint=tmp_path / "saved")
-        assert (first.conflicts, second.conflicts[0].path) == ((), "/amount")
+def test_a_caller_who_stops_early_is_warned_of_the_failures_so_far(model):
+    results = extract(model, Debt, [None, "Ann owes 1.", "Bo owes 2."], piece_tokens=200)
+    assert next(results).source == 1
+    with pytest.warns(strictcall.ExtractionWarning, match=r"documents\[0\].*NoneType"):
+        results.close()
 
 
-def test_a_checkpoint_serves_only_the_same_text_and_job(model, script, tmp_path):
-    def asked(documents, *arguments, **options):
-        before = len(script.prompts)
-        results = run(model, documents, *arguments, checkpoint=tmp_path / "saved", **options)
-        return len(script.prompts) - before, results
-
-    _, first = asked(["Ann owes 1.", "Bo owes 2."])
-    assert asked(["Ann owes 1.", "Bo owes 2."], timeout=50) == (0, first)
-    count, results = asked(["Cy owes 3.", "Ann owes 1."])
-    assert (count, [(it.source, it.value.name) for it in results]) == (1, [(0, "Cy"), (1, "Ann")])
-    assert asked("Ann owes 1.", CitedDebt)[0] and asked("Ann owes 1.", instructions="All.")[0]
-
-
-def test_a_file_that_is_no_checkpoint_is_refused_and_left_alone(model, tmp_path):
-    notes, other, newer = (tmp_path / name for name in ("notes", "other", "newer"))
-    notes.write_text("My only copy. " * 20)
-    run(model, [], checkpoint=newer)
-    for path, statement in ((other, "CREATE TABLE a (b)"), (newer, "PRAGMA user_version = 2")):
-        database = sqlite3.connect(path)
-        database.execute(statement)
-        database.close()
-    for path, cause in ((notes, "not a database"), (other, "another"), (newer, "format 2")):
-        before = path.read_bytes()
-        with pytest.raises(InvalidRequestError, match=f"{path.name} cannot be used.*{cause}"):
-            extract(model, Debt, [], checkpoint=path)
-        assert path.read_bytes() == before
-
-
-KILLED = """
-import os, signal, sys, pytest, strictcall
-from tests.support.scripted import Script
-from tests.test_extract import Debt, debts, ledger
-
-script = Script()
-script.install(pytest.MonkeyPatch())
-script.say(debts)
-model = strictcall.Model(sys.argv[1])
-for result in strictcall.extract(model, Debt, ledger(60), sys.argv[2], piece_tokens=200):
-    if result.value.amount == 5:
-        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
-"""
-
-
-def test_it_resumes_after_a_kill_with_nothing_lost_or_repeated(model, script, tiny_path, tmp_path):
-    saved = tmp_path / "saved"
-    killed = subprocess.run([sys.executable, "-c", KILLED, tiny_path, saved], cwd=ROOT)
-    assert abs(killed.returncode) in (getattr(signal, "SIGKILL", 0), signal.SIGTERM)
-    assert [it.value.amount for it in run(model, ledger(60), checkpoint=saved)] == list(range(60))
-    asked = " ".join(map(piece_in, script.prompts))
-    assert "Zoë59 " in asked
-    assert "Zoë3 " not in asked
+def test_only_a_refused_value_that_the_text_gave_fails_a_piece(model, script):
+    script.say(('[{"name": "Bo", "amount": 500}]', '[{"name": "Bo", "amount": 50}]'))
+    with pytest.raises(strictcall.ConflictError, match="500"):
+        run(model, "Bo owes 500.")
+    (result,) = run(model, "Bo owes 50.")
+    assert (result.value.amount, result.conflicts[0].wanted) == (50, 500)
 
 
 def test_documents_are_read_as_they_are_needed(model, tmp_path):
@@ -266,7 +170,8 @@ def test_the_command_writes_json_lines_and_names_what_failed(model, tiny_path, t
     schema.write_text(json.dumps(CitedDebt.model_json_schema()), encoding="utf-8-sig")
     good.write_text("Well.\nZoë owes 4.", encoding="utf-16")
     bad.write_bytes(b"%PDF-1.7\n\xe2\xe3\xcf\xd3")
-    assert main(["extract", tiny_path, "--schema", str(schema), str(bad), str(good)]) == 1
+    files = map(str, (bad, good, tmp_path / "none.txt"))
+    assert main(["extract", tiny_path, "--schema", str(schema), *files]) == 1
     printed = capsys.readouterr()
     assert json.loads(printed.out) == {
         "file": str(good),
@@ -276,7 +181,7 @@ def test_the_command_writes_json_lines_and_names_what_failed(model, tiny_path, t
             {"path": "/sentence", "text": "Zoë owes 4.", "source": 1, "start": 6, "end": 17}
         ],
     }
-    assert "bad.pdf" in printed.err
+    assert "bad.pdf" in printed.err and "none.txt" in printed.err
 
 
 def test_granite_finds_planted_facts(granite):

@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from strictcall.errors import InvalidRequestError
+from strictcall.extraction.locations import WORD
 from strictcall.messages import Message
 from strictcall.outputs.types import JsonSchema, as_output
 from strictcall.schema import Schema, schema_of
@@ -40,6 +43,11 @@ _EXAMPLES = (
     ),
     Message("assistant", "[]"),
 )
+# Their words that say nothing of where a value came from.
+_COMMON_WORDS = "a about an answer from has if in of on text that the was"
+_EXAMPLE_WORDS = {
+    word for message in _EXAMPLES for word in WORD.findall(message.content.lower())
+}.difference(_COMMON_WORDS.split())
 
 
 class Questions:
@@ -52,11 +60,8 @@ class Questions:
                 f"extract takes a Python type or a JSON Schema, not {item_type!r:.80}."
             )
         self.item = item
-        if isinstance(item_type, JsonSchema | Mapping):
-            closed = not isinstance(item_type, JsonSchema) or item_type.closed
-            self.items = schema_of(_array_of(item.json_schema), closed)
-        else:
-            self.items = schema_of(list[item_type])
+        self._item_type = item_type
+        self.items = self.array()
         about = _top(item.json_schema)
         self._what = str(about.get("title") or "item")
         if description := " ".join(str(about.get("description", "")).split()).rstrip("."):
@@ -64,8 +69,24 @@ class Questions:
         self._fields = ", ".join(about.get("properties", ()))
         self._instructions = instructions.strip()
 
-    def for_items(self, text: str) -> tuple[Message, ...]:
-        return (*_EXAMPLES, _question(text, self._what, self._fields, self._instructions))
+    def array(self, most: int | None = None) -> Schema:
+        item_type = self._item_type
+        if isinstance(item_type, JsonSchema | Mapping):
+            closed = not isinstance(item_type, JsonSchema) or item_type.closed
+            limit = {"maxItems": most} if most else {}
+            return schema_of(_array_of(self.item.json_schema) | limit, closed)
+        items = list[item_type]  # type: ignore[valid-type]
+        return schema_of(Annotated[items, Field(max_length=most)] if most else items)
+
+    def for_items(self, text: str, *, examples: bool = True) -> tuple[Message, ...]:
+        question = _question(text, self._what, self._fields, self._instructions)
+        return (*_EXAMPLES, question) if examples else (question,)
+
+    def is_from_examples(self, written: str, text: str) -> bool:
+        """Whether what the model wrote of `text` has a word that only the examples gave it."""
+        borrowed = _EXAMPLE_WORDS.intersection(WORD.findall(written.lower()))
+        given = f"{text} {self._instructions} {self.item.json_schema}".lower()
+        return bool(borrowed.difference(WORD.findall(given)))
 
     def whether_any(self, text: str) -> tuple[Message, ...]:
         fields = f", with {self._fields}" if self._fields else ""
