@@ -18,10 +18,10 @@ from tests.server.clients import (
     function,
     namespace,
 )
-from tests.server.conftest import AGENT_TEMPLATE
 from tests.server.replies import QUESTION, call, events
 from tests.support.http import serving
 from tests.support.shop import user
+from tests.support.tiny import AGENT_TEMPLATE
 
 
 @pytest.fixture
