@@ -20,10 +20,22 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,YQ=="}
 RESULT = [TEXT, FILE, IMAGE, {"type": "json", "json": {"a": 1.5}}, {"type": "a"}, 7]
 HELLO = [{"role": "user", "content": "Hi"}]
 OPTIONS = {
-    "temperature": 0.5, "top_p": 0.9, "top_k": 3, "seed": 1, "timeout": 600, "stop": ["x"],
-    "logit_bias": {"5": 1.5}, "user": "a", "cache_salt": "a", "metadata": {"user_id": "a"},
-    "locale": "de-DE", "timezone": "Europe/Berlin", "on_conflict": "warn", "model": "m",
-    "sources": ["It opens at nine."], "chat_template_kwargs": {"enable_thinking": True},
+    "temperature": 0.5,
+    "top_p": 0.9,
+    "top_k": 3,
+    "seed": 1,
+    "timeout": 600,
+    "stop": ["x"],
+    "logit_bias": {"5": 1.5},
+    "user": "a",
+    "cache_salt": "a",
+    "metadata": {"user_id": "a"},
+    "locale": "de-DE",
+    "timezone": "Europe/Berlin",
+    "on_conflict": "warn",
+    "model": "m",
+    "sources": ["It opens at nine."],
+    "chat_template_kwargs": {"enable_thinking": True},
 }
 
 CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": ARGUMENTS}}

@@ -95,6 +95,7 @@ class Runtime:
                 dialect,
                 engine.images,
                 found.no_template,
+                functools.partial(_check_length, self.context_size),
             )
         except BaseException:
             self.close()
@@ -203,7 +204,7 @@ class Runtime:
 
     def _completed(self, request: Request) -> Request:
         """With the model's defaults, the tools to show, and its quotes tied to their sources."""
-        _check_length(request, self.context_size)
+        _check_length(self.context_size, _length(request))
         options = request.options.model_copy(update=self._defaults | request.options.given())
         request = with_sources(narrowed(dataclasses.replace(request, options=options)))
         return _with_preamble(request, self._preamble)
@@ -215,11 +216,14 @@ def check_backend(backend: Backend) -> Backend:
     return backend
 
 
-def _check_length(request: Request, context_size: int) -> None:
-    """Refuses what cannot fit without spending seconds on tokenising it."""
+def _length(request: Request) -> int:
     prompt = request.prompt
     length = len(prompt) if isinstance(prompt, str) else sum(map(_characters, prompt))
-    length += len(request.options.prefill)
+    return length + len(request.options.prefill)
+
+
+def _check_length(context_size: int, length: int) -> None:
+    """Refuses what cannot fit without spending seconds on tokenising it."""
     if length > max(_ALWAYS_COUNTED, context_size * _CHARACTERS_PER_TOKEN):
         raise ContextOverflowError(
             f"The prompt has {length} characters, which is far more than a context of "

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from strictcall.errors import InvalidRequestError
+from strictcall.stopping import checkpoint
 
 # Some of llama.cpp's pre-tokenizers recurse per character and overflow the stack on long runs.
 _LONGEST_RUN = 1000
@@ -75,6 +76,7 @@ class Vocabulary:
         for part in parts:
             runs = (run for section in self._sections(part) for run in self._short_runs(section))
             for run in filter(None, runs):
+                checkpoint()
                 try:
                     data = run.encode()
                 except UnicodeEncodeError as error:

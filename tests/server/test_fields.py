@@ -225,3 +225,27 @@ def test_our_options_are_taken_by_every_api(http, path):
 def test_a_name_must_be_short_and_plain(http, name, value):
     response = post(http, CHAT, name, value)
     assert (response.status_code, name in response.json()["error"]["message"]) == (400, True)
+
+
+LONG = "word " * 300_000
+DESCRIBED = {"type": "object", "properties": {"a": {"type": "string", "description": LONG}}}
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "value"),
+    [
+        (CHAT, "sources", [LONG]),
+        (CHAT, "grammar_json_functions", {"type": "object", "description": LONG}),
+        (RESPONSES, "tools", [{"name": "f", "parameters": DESCRIBED}]),
+        (MESSAGES, "tools", [{"name": "f", "description": LONG}]),
+    ],
+    ids=["sources", "schema", "parameters", "description"],
+)
+def test_whatever_makes_a_prompt_long_is_refused_before_tokenising(http, path, name, value):
+    error = post(http, path, name, value).json()["error"]
+    assert (error["code"], "characters" in error["message"]) == ("context_length_exceeded", True)
+
+
+def test_tokens_that_a_grammar_cannot_use_are_the_requests_fault(http):
+    fields = {"grammar": 'root ::= "a"+', "allowed_token_ids": [1]}
+    assert http.post(CHAT, json=BODIES[CHAT] | fields).status_code == 422

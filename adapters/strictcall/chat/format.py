@@ -68,12 +68,14 @@ class ChatFormat:
         dialect: DialectSetting,
         eyes: Eyes | None = None,
         no_template: str | None = None,
+        check_length: Callable[[int], None] = lambda characters: None,
     ) -> None:
         if not (isinstance(dialect, Dialect | None) or dialect == "generic"):
             raise InvalidRequestError(f"dialect must be a Dialect or 'generic', not {dialect!r}.")
         self._vocabulary = vocabulary
         self._generic = generic
         self._eyes = eyes
+        self._check_length = check_length
 
         @functools.cache
         def load(template: str | None) -> BoundTemplate | str:
@@ -138,7 +140,7 @@ class ChatFormat:
         layout = self._layout(dialect, bound.banned, request, state)
         shown = mentions.asked_to_see(request.prompt) if request.tools else None
         layout = dataclasses.replace(layout, continuing=answering, shown=shown)
-        prompt = self._with_bos(scene.encode(text, bound.shield.encode))
+        prompt = self._encode(text, scene, bound)
         framed = bool(request.tools or bound.dialect.answer_open)
         if not (framed or layout.dialect.reasoning):
             return _without_markup(prompt, request)
@@ -204,7 +206,7 @@ class ChatFormat:
         text = bound.renderer.render(messages, [tool], variables)
         # The model has one token for the space and the brace, so the space is left to it.
         text += asking.call_opening(bound.dialect, tool).removesuffix(" ")
-        prompt = self._with_bos(scene.encode(text, bound.shield.encode))
+        prompt = self._encode(text, scene, bound)
         closer = closing(bound.dialect)
         return RenderedRequest(
             prompt,
@@ -260,6 +262,11 @@ class ChatFormat:
             )
         tools, single = request.callable_tools, request.single_call
         return Layout(dialect, state, tools, single, may_answer, request.output, banned)
+
+    def _encode(self, text: str, scene: Scene, bound: BoundTemplate) -> list[int]:
+        # Tools, schemas and sources have made the text longer than the conversation.
+        self._check_length(len(text))
+        return self._with_bos(scene.encode(text, bound.shield.encode))
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
         """One start token, in place of any that stand at the start with whitespace among them."""

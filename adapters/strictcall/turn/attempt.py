@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from strictcall.engine.job import End, Job, Rival, Token
-from strictcall.errors import GenerationError, InvalidResultError
+from strictcall.errors import InvalidResultError
 from strictcall.grammar.ending.closing import Closer
 from strictcall.grammar.filters.prefixes import BanPrefixes, RequirePrefix
 from strictcall.grammar.matcher import Matcher
@@ -108,7 +108,7 @@ class Attempt:
         if dead_end and self._fallbacks and len(self._fallbacks[0].kept) >= self._floor:
             self._fork(self._fallbacks.pop(0))
         elif end == "stuck" and not self._rewinder.fault:
-            raise GenerationError(
+            raise InvalidResultError(
                 "No token is left that the grammar, allowed_token_ids and logit_bias all allow."
             )
         elif dead_end and self._rewinder.fault:

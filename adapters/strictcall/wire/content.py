@@ -7,7 +7,7 @@ A tool's result or an earlier reply stays in the history for good, so there it b
 import base64
 import re
 from collections.abc import Callable, Mapping, Sequence
-from email.message import EmailMessage
+from email.message import Message
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -161,7 +161,7 @@ def _decode(media_type: str, payload: str, *, packed: bool = True) -> str:
             "strictcall takes text only."
         )
     try:
-        header = EmailMessage()
+        header = Message()
         header["content-type"] = media_type
         data = base64.b64decode(payload) if packed else unquote_to_bytes(payload)
         # Only the web's charsets: some of Python's other codecs take quadratic time.
