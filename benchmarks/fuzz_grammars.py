@@ -7,18 +7,11 @@ text that is allowed and then not recognised, or an input that passes the cap on
 memory. Each is printed with its number, which `--only` runs again. It needs POSIX.
 """
 
-import argparse
 import itertools
-import multiprocessing
 import random
-import resource
-import signal
 import string
-import sys
-import time
-import warnings
-from collections import Counter
 
+from benchmarks import fuzzing
 from strictcall import GrammarError, SchemaError
 from strictcall.grammar.backends.compiler import Compiler
 from strictcall.outputs.text import MAX_SOURCE_LENGTH, text_output
@@ -207,87 +200,5 @@ def run_input(kind, source):
     return "ran"
 
 
-def serve(pipe, kind, seconds, megabytes):
-    warnings.simplefilter("ignore")
-    while (number := pipe.recv()) is not None:
-        source, began = make_input(kind, number), time.process_time()
-        # The signal ends the process, also in the middle of native code.
-        signal.setitimer(signal.ITIMER_PROF, seconds)
-        try:
-            outcome = run_input(kind, source)
-        except BaseException as error:
-            outcome = f"finding: {error!r:.200}"
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak >>= 20 if sys.platform == "darwin" else 10
-        if peak > megabytes:
-            outcome = f"finding: {peak} MB"
-        pipe.send((outcome, time.process_time() - began, peak))
-
-
-class Child:
-    """Runs the inputs. It is replaced after a finding, and before its caches add up to one."""
-
-    def __init__(self, *settings):
-        self.pipe, theirs = multiprocessing.Pipe()
-        self.megabytes = settings[-1]
-        self.process = multiprocessing.Process(target=serve, args=(theirs, *settings), daemon=True)
-        self.process.start()
-        theirs.close()
-
-    def run(self, number):
-        self.pipe.send(number)
-        try:
-            return self.pipe.recv()
-        except EOFError:
-            self.process.join()
-            code = self.process.exitcode
-            return f"finding: {'too slow' if code == -signal.SIGPROF else f'exit {code}'}", 0, 0
-
-    def close(self):
-        self.process.kill()
-        self.process.join()
-
-
-def fuzz(kind, numbers, options):
-    counts, slowest, spent = Counter(), (0.0, None), 0.0
-    settings, end = (kind, options.seconds, options.megabytes), time.time() + 60 * options.minutes
-    child = Child(*settings)
-    for number in itertools.takewhile(lambda _: time.time() < end, numbers):
-        outcome, seconds, peak = child.run(number)
-        counts[outcome.partition(":")[0]] += 1
-        slowest, spent = max(slowest, (seconds, number)), spent + seconds
-        if found := outcome.startswith("finding"):
-            source = make_input(kind, number)
-            print(f"{kind} {number} {outcome}; {len(source)} characters: {source!a:.300}")
-        if found or peak > options.megabytes // 4:
-            child.close()
-            child = Child(*settings)
-    child.close()
-    print(
-        f"{kind}: {counts.total()} inputs in {spent:.0f} s of CPU; {counts['ran']} ran, "
-        f"{counts['refused']} refused, {counts['stopped']} refused in mid-reply, "
-        f"{counts['finding']} findings; the slowest, {slowest[1]}, took {slowest[0]:.1f} s"
-    )
-    return counts["finding"]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("kinds", nargs="+", choices=KINDS)
-    parser.add_argument("--minutes", type=float, default=10, help="for each kind")
-    parser.add_argument("--first", type=int, default=0, help="the number of the first input")
-    parser.add_argument("--only", type=int, nargs="+", help="the numbers of the inputs to run")
-    parser.add_argument("--seconds", type=float, default=10, help="of CPU time, for one input")
-    parser.add_argument("--megabytes", type=int, default=1024)
-    options = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
-    findings = [
-        fuzz(kind, options.only or itertools.count(options.first), options)
-        for kind in options.kinds
-    ]
-    sys.exit(any(findings))
-
-
 if __name__ == "__main__":
-    main()
+    fuzzing.main(__doc__, KINDS, make_input, run_input)

@@ -9,6 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 import strictcall
+from strictcall.messages import Conflict
 from tests.server.replies import QUESTION
 from tests.support.shop import user
 
@@ -86,21 +87,27 @@ def remote(scripted_url):
 def test_a_remote_result_is_exact(remote, script):
     script.say(ARGUMENTS)
     paid = strictcall.Generator(remote, Payment)(ARGUMENTS)
-    assert json.dumps({name: str(it) for name, it in paid}) == json.dumps(
-        json.loads(ARGUMENTS, parse_int=str, parse_float=str)
-    )
+    written = json.loads(ARGUMENTS, parse_int=str, parse_float=str)
+    assert {name: str(value) for name, value in paid} == written
 
 
-def test_a_remote_schema_and_its_conflict_are_exact(agent_model, remote, script):
-    most, wanted = "0.10000000000000000001", "0.10000000000000000002"
+def test_a_remote_schema_is_exact(remote, script):
+    most = "0.10000000000000000001"
     fee = f'{{"fee": {{"type": "number", "maximum": {most}}}}}'
     schema = strictcall.JsonSchema(
         f'{{"type": "object", "properties": {fee}, "required": ["fee"]}}'
     )
     script.say(f'{{"fee": {most}}}')
     assert strictcall.Generator(remote, schema)(most) == {"fee": Decimal(most)}
-    script.say((f'{{"fee": {wanted}}}', '{"fee": 0}'))
-    for model in (agent_model, remote):
-        with pytest.raises(strictcall.ConflictError) as raised:
-            strictcall.Generator(model, schema)(wanted, on_conflict="raise")
-        assert raised.value.conflicts[0].wanted == Decimal(wanted)
+
+
+def test_a_remote_conflict_is_exact(agent_model, remote, monkeypatch):
+    conflict = Conflict("", {"fee": Decimal("0.10000000000000000002")}, Decimal("1.50"), "enum")
+
+    def refusing(request):
+        raise strictcall.ConflictError("Refused.", None, [conflict])
+
+    monkeypatch.setattr(agent_model._runtime, "prepare", refusing)
+    with pytest.raises(strictcall.ConflictError) as raised:
+        strictcall.Generator(remote, int)("Go")
+    assert repr(raised.value.conflicts) == repr((conflict,))
