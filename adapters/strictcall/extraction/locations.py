@@ -77,7 +77,7 @@ class Locator:
             values = stated(text)
             mentions = {path: spans for path in values if (spans := self._mentions(values[path]))}
             free = {
-                path: [span for span in spans if (path, span) not in taken]
+                path: {span for span in spans if (path, span) not in taken}
                 for path, spans in mentions.items()
             }
             held, unclaimed = self._values_by_row(mentions), self._values_by_row(free)
@@ -126,10 +126,10 @@ class Locator:
     def _row(self, span: Span) -> int:
         return bisect.bisect(self._row_starts, span.start) - 1
 
-    def _values_by_row(self, mentions: Mapping[str, list[Span]]) -> Counter[int]:
+    def _values_by_row(self, mentions: Mapping[str, Iterable[Span]]) -> Counter[int]:
         return Counter(row for spans in mentions.values() for row in set(map(self._row, spans)))
 
-    def _nearest(self, row: int, spans: list[Span], free: list[Span]) -> Span:
+    def _nearest(self, row: int, spans: list[Span], free: set[Span]) -> Span:
         def rank(span: Span) -> tuple[bool, bool, int]:
             distance = abs(self._row(span) - row)
             return distance > 0, span not in free, distance

@@ -81,7 +81,7 @@ class Reader:
     def identity(self) -> str:
         """All that decides the replies, apart from the piece."""
         options = self._given.model_dump(exclude=_CHANGE_NO_REPLY, exclude_unset=True)
-        return self._describe([self._runtime.identity], options)
+        return self._describe([self._runtime.identity, self._questions.items.key], options)
 
     def format_1_identity(self) -> str | None:
         """None if the job has something that such a checkpoint did not record."""
@@ -91,7 +91,9 @@ class Reader:
         options = self._given.model_dump(exclude={"timeout"}, exclude_unset=True)
         if self._on_conflict in (None, "warn", "tell"):
             options["on_conflict"] = "allow"
-        return self._describe([path.name, path.stat().st_size], options)
+        # A schema's key had four parts then.
+        schema = self._questions.items.key[:4]
+        return self._describe([path.name, path.stat().st_size, schema], options)
 
     def read(self, piece: Piece) -> Steps:
         record = yield from self._read([piece.text], examples=True)
@@ -123,10 +125,9 @@ class Reader:
             reply = Reply(entry.text, "", (), "stop", entry.usage, entry.timings, entry.text)
             raise policy.error_for(dataclasses.replace(reply, conflicts=refused))
 
-    def _describe(self, model: list[Any], options: dict[str, Any]) -> str:
+    def _describe(self, facts: list[Any], options: dict[str, Any]) -> str:
         prompt = [message.content for message in self._questions.for_items("")]
-        parts = [*model, self._questions.items.key, prompt, options]
-        return json.dumps(parts, sort_keys=True, default=repr)
+        return json.dumps([*facts, prompt, options], sort_keys=True, default=repr)
 
     def _read(self, parts: list[str], *, examples: bool) -> Steps:
         """`parts` are the piece, or what is left of it."""
