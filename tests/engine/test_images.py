@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 import strictcall
 from strictcall import Generator, Model, errors, image_part
+from strictcall.engine import cache
 from strictcall.engine.native import devices, image_encoder, projector
 from strictcall.engine.native.context import NativeContext, context_params, open_context
 from strictcall.engine.native.library import bindings
@@ -124,6 +125,68 @@ def test_images_are_right_in_a_batch_whose_passes_find_the_cache_full(
         with ThreadPoolExecutor(8) as pool:
             answers = list(pool.map(lambda at: ask(model, images[at], f"Q{at}")[0], range(8)))
         assert answers == [by_mtmd(model, f"@Q{at}", images[at]) for at in range(8)]
+
+
+@pytest.mark.parametrize("kind", ["plain", "mrope", "hybrid", "window"])
+def test_a_large_tile_is_read_in_parts_and_may_be_left_and_taken_up_anywhere(
+    tmp_path, monkeypatch, kind
+):
+    monkeypatch.setattr(image_encoder, "_LONG_TILE", 0)
+    image, decode, sizes, jobs = noise(1, 160, 120), NativeContext.decode, [], []
+    submit, leave_at = image_encoder.ImageEncoder.submit, None
+
+    def counted(context, spans, inputs=None, axes=None):
+        if inputs is not None:
+            sizes.append(len(inputs))
+            if len(sizes) == leave_at:
+                jobs[-1].cancelled = True
+                jobs[-1].deliver(strictcall.GenerationError("left"))
+        return decode(context, spans, inputs, axes)
+
+    monkeypatch.setattr(NativeContext, "decode", counted)
+    monkeypatch.setattr(
+        image_encoder.ImageEncoder,
+        "submit",
+        lambda self, job, then: jobs.append(job) or submit(self, job, then),
+    )
+    with seeing(tmp_path, kind, "grid" if kind == "mrope" else "tiles", n_batch=7) as model:
+        for leave_at in (1, 2, 5):  # noqa: B007
+            sizes.clear()
+            with pytest.raises(strictcall.GenerationError, match="left"):
+                ask(model, "Look", image, "one")
+        leave_at = None
+        for parts, text in [(("one",), "\none"), ((), ""), (("two",), "\ntwo")]:
+            assert ask(model, "Look", image, *parts)[0] == by_mtmd(model, f"Look@{text}", image)
+        assert max(sizes) <= 7
+
+
+@pytest.mark.parametrize("call", ["llama_decode", "llama_process"])
+def test_a_large_image_never_takes_a_long_pass(tmp_path, monkeypatch, call):
+    if not hasattr(bindings(), call):
+        pytest.skip(f"this release lacks {call}")
+    if call == "llama_process":
+        monkeypatch.delattr(bindings(), "llama_decode", raising=False)
+    image, decode, sizes = noise(1, 240, 160), NativeContext.decode, []
+    monkeypatch.setattr(
+        NativeContext, "decode", lambda *it: sizes.extend(map(len, it[2:3])) or decode(*it)
+    )
+    with seeing(tmp_path, "mrope", "grid") as model:
+        assert ask(model, image, "?")[0] == by_mtmd(model, "@?", image)
+    assert sum(sizes) == 600 and max(sizes) <= 128
+
+
+@pytest.mark.parametrize("kind", ["hybrid", "window"])
+def test_a_checkpoint_inside_a_tile_is_right(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(image_encoder, "_LONG_TILE", 0)
+    monkeypatch.setattr(cache, "CHECKPOINT_MARGIN", 50)
+    image, long = noise(1), "x" * 24
+    with seeing(tmp_path, kind, n_batch=7) as model:
+        prompt = model.tokenize_chat(turn(image, f"a{long}"))
+        assert prompt[-50] == prompt[-51] < 0
+        ask(model, image, f"a{long}")
+        best, usage = ask(model, image, f"b{long}")
+        assert usage["prompt_tokens_details"]["cached_tokens"] >= len(prompt) - 50
+        assert best == by_mtmd(model, f"@b{long}", image)
 
 
 @pytest.mark.gpu

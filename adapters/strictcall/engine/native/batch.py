@@ -24,6 +24,8 @@ class _Entries(NamedTuple):
     sequences: list[int]
     # The indices of the entries that give an output.
     outputs: list[int]
+    # A row of positions for each entry, in place of `positions`.
+    axes: NDArray[np.int32] | None
 
 
 class Batch:
@@ -34,10 +36,15 @@ class Batch:
         self._native = kind(context, capacity)
 
     def run(
-        self, spans: Sequence[Span], *, every_output: bool = False, inputs: Vectors | None = None
+        self,
+        spans: Sequence[Span],
+        *,
+        every_output: bool = False,
+        inputs: Vectors | None = None,
+        axes: NDArray[np.int32] | None = None,
     ) -> int:
-        """Returns llama.cpp's status. `inputs` has a vector in place of each token."""
-        entries = tokens, positions, sequences, outputs = _Entries([], [], [], [])
+        """Returns llama.cpp's status. `inputs` and `axes` replace tokens and positions."""
+        entries = tokens, positions, sequences, outputs, _ = _Entries([], [], [], [], axes)
         for span in spans:
             tokens += span.tokens
             positions += range(span.position, span.end)
@@ -85,6 +92,9 @@ class _Arrays:
         if inputs is not None:
             batch = type(batch).from_buffer_copy(batch)
             batch.token, batch.embd = None, inputs.ctypes.data_as(type(batch.embd))
+            if entries.axes is not None:
+                by_axis = np.ascontiguousarray(entries.axes.T)
+                batch.pos = by_axis.ctypes.data_as(type(batch.pos))
         return int(bindings().llama_decode(self._context, batch))
 
     def close(self) -> None:
@@ -106,7 +116,8 @@ class _Extended:
                 data = inputs[index].ctypes.data_as(ctypes.POINTER(ctypes.c_float))
                 vector = llama.llama_embd(data, 1, inputs.shape[1])
                 added = llama.llama_batch_ext_add_embd(batch, sequence, vector)
-            axes = (ctypes.c_int32 * _AXES)(*[position] * _AXES)
+            row = [position] * _AXES if entries.axes is None else entries.axes[index].tolist()
+            axes = (ctypes.c_int32 * _AXES)(*row)
             if added < 0 or not llama.llama_batch_ext_set_pos(batch, index, axes):
                 return _INVALID
         for index in entries.outputs:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from strictcall.engine.context import Logits, Span
 from strictcall.engine.hardware import available_cpus
-from strictcall.engine.native.batch import Batch
+from strictcall.engine.native.batch import Batch, Vectors
 from strictcall.engine.native.library import (
     OutOfMemoryError,
     bindings,
@@ -135,14 +136,22 @@ class NativeContext:
         self._share = keeping_the_interpreter(llama.llama_memory_seq_cp)
         self._first_position = keeping_the_interpreter(llama.llama_memory_seq_pos_min)
 
-    def decode(self, spans: Sequence[Span]) -> bool:
-        """Starts one forward pass. False means that the cache is full and nothing changed."""
+    def decode(
+        self,
+        spans: Sequence[Span],
+        inputs: Vectors | None = None,
+        axes: NDArray[np.int32] | None = None,
+    ) -> bool:
+        """Starts one forward pass. False means that the cache is full and nothing changed.
+
+        For part of an image, `inputs` and `axes` take the place of the tokens and their positions.
+        """
         self._rows = None
         rows = sum(span.wants_logits + len(span.also) for span in spans)
         if rows > self.outputs:
             raise GenerationError(f"A forward pass gives at most {self.outputs} rows of logits.")
         with native_errors() as errors:
-            status = self._batch.run(spans)
+            status = self._batch.run(spans, inputs=inputs, axes=axes)
         if status not in (0, 1):
             raise GenerationError(f"The forward pass failed with code {status} ({reason(errors)}).")
         self._rows = None if status else rows

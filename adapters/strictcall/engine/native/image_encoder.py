@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from strictcall import stopping
 from strictcall.engine.job import Job
-from strictcall.engine.native.mtmd import ChunkCopy, Chunks
+from strictcall.engine.native.mtmd import ChunkCopy, Chunks, gives_positions
 from strictcall.engine.native.projector import Chunk, Projector
 from strictcall.errors import (
     GenerationError,
@@ -40,6 +40,8 @@ _WAITING = 4
 # So many jobs take turns at the projector, tile by tile.
 _JOBS = 4
 _SMALLEST_SIDE = 16
+# More tokens than a pass on a CPU takes.
+_LONG_TILE = 128
 _POLL_SECONDS = 0.05
 
 # A small file can hold an image of hundreds of megabytes, so few are read at a time.
@@ -60,6 +62,8 @@ class _Layout(NamedTuple):
 class EncodedTile:
     length: int
     positions: int
+    # Whether it is read over several of the scheduler's passes, so that streams go on between.
+    is_divided: bool
     chunk: ChunkCopy
     vectors: NDArray[np.float32]
 
@@ -149,12 +153,13 @@ class ImageEncoder:
         else:
             then(job)
 
-    def tile_ending_in(self, token: int) -> EncodedTile | None:
-        if token % 2 == 0:
-            return None
-        if tile := self._alive.get(token):
+    def tile_of(self, token: int) -> EncodedTile:
+        if tile := self._alive.get(token | 1):
             return tile
         raise GenerationError("The prompt holds an image that its job does not carry.")
+
+    def axes(self, tile: EncodedTile, position: int) -> NDArray[np.int32]:
+        return self._projector.axes(tile.chunk, position)
 
     def evaluate(self, context: Any, tile: EncodedTile, sequence: int, position: int) -> bool:
         """False means that the cache has no room for all of it."""
@@ -220,7 +225,10 @@ class ImageEncoder:
             return
         index, chunk = image.layout.tiles[token]
         vectors = self._projector.encode(chunks[index], stop.is_set)
-        tile = EncodedTile(chunk.length, chunk.positions, ChunkCopy(chunks[index]), vectors)
+        is_long = chunk.length > min(self.pass_size, _LONG_TILE)
+        is_divided = is_long and not chunk.needs_one_pass and gives_positions()
+        copy = ChunkCopy(chunks[index])
+        tile = EncodedTile(chunk.length, chunk.positions, is_divided, copy, vectors)
         with self._lock:
             self._alive[token] = tile
         self._collect(image)
@@ -277,6 +285,10 @@ def _reading() -> Iterator[None]:
         yield
     finally:
         _readers.release()
+
+
+def ends_tile(token: int) -> bool:
+    return token % 2 == 1
 
 
 def _tile_ids(digest: bytes, index: int, length: int) -> list[int]:

@@ -43,6 +43,11 @@ class ChunkCopy:
         weakref.finalize(self, mtmd.mtmd_input_chunk_free, self.pointer).atexit = False
 
 
+def gives_positions() -> bool:
+    """Earlier releases can only evaluate a tile whole."""
+    return hasattr(mtmd_bindings(), "mtmd_helper_image_get_decoder_pos")
+
+
 @functools.cache
 def mtmd_bindings() -> Any:
     version = bindings().__version__

@@ -158,6 +158,19 @@ class Projector:
             raise GenerationError(f"An image's pass failed with code {status} ({reason(errors)}).")
         return not status
 
+    def axes(self, chunk: ChunkCopy, position: int) -> NDArray[np.int32]:
+        """For each token of a tile that starts at `position`, its four positions under M-RoPE."""
+        mtmd = mtmd_bindings()
+        length = mtmd.mtmd_input_chunk_get_n_tokens(chunk.pointer)
+        with self._native() as pointer:
+            if not mtmd.mtmd_decode_use_mrope(pointer):
+                return np.arange(position, position + length, dtype=np.int32)[:, None].repeat(4, 1)
+        found = (mtmd.mtmd_decoder_pos * length)()
+        image = mtmd.mtmd_input_chunk_get_tokens_image(chunk.pointer)
+        mtmd.mtmd_helper_image_get_decoder_pos(image, position, found)
+        # mtmd gives t, x, y and z, and llama.cpp takes y before x.
+        return np.frombuffer(found, np.int32).reshape(length, 4)[:, [0, 2, 1, 3]]
+
     def close(self) -> None:
         with self._idle:
             self._closed = True
