@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageSequence
 from PIL.PngImagePlugin import PngImageFile
 
-from strictcall import GenerationError, InvalidRequestError, image_part, stopping
+from strictcall import GenerationError, InvalidRequestError, image_part, images, stopping
 from strictcall.engine.projector_file import projector_for
 from strictcall.images import read_pixels
 from strictcall.model import runtime_of
@@ -134,6 +134,16 @@ def test_decoding_ends_where_it_is_cancelled(monkeypatch):
 def test_a_large_scan_is_scaled_down_in_proportion():
     width, height, _ = read_pixels(url_of(saved(Image.new("1", (10000, 2500)))))
     assert (width, height) == (8192, 2048)
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"), [("CMYK", "JPEG"), ("LA", "PNG"), ("I;16", "PNG"), ("F", "TIFF")]
+)
+def test_an_image_that_is_converted_and_scaled_is_still_turned(monkeypatch, mode, kind):
+    monkeypatch.setattr(images, "_READ_PIXELS", 200)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert read_pixels(url_of(saved(Image.new(mode, (40, 20)), kind, exif=exif)))[:2] == (10, 20)
 
 
 def test_base64_may_be_wrapped_unpadded_or_url_safe():

@@ -13,7 +13,7 @@ QUANTISATION = re.compile(
 )
 _PREFERRED = ["F16", "BF16", "Q8_0"]
 _NOT_THE_NAME = ("mmproj", "ud", "i1")
-_NAMELESS = ([], ["model"])
+_NAMELESS: list[list[str]] = [[], ["model"]]
 
 
 def quantisation(filename: str) -> str:
