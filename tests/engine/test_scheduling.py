@@ -252,6 +252,7 @@ def test_a_short_request_does_not_wait_for_prompts_that_fill_the_context(longs):
     with running(context) as worker:
         requests = run_together(worker, [*(Request(it, 2) for it in longs), short])
     assert ended.index(True) == 3
+    assert max(len(span.tokens) for spans in context.passes[:3] for span in spans) == 40
     assert all(it.text == greedy(it.job.prompt, it.job.max_tokens) for it in requests)
 
 

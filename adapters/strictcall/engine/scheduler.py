@@ -21,6 +21,8 @@ _EVEN = 32
 _UNTILED = 60
 # A prompt of up to so many tokens need not wait behind long ones.
 _SHORT = 256
+# About so many passes of one token take as long as a full one.
+_SMALL_PASSES = 16
 
 
 class Pace(NamedTuple):
@@ -42,7 +44,7 @@ class Scheduler:
     """First come, first served. When the cache fills, the newest request gives way.
 
     So that no request holds up all others, one short request at a time may overtake those that
-    wait for room, and a long prompt shares its passes with a much shorter one.
+    wait for room, and long prompts take turns with short requests, each side for about as long.
     """
 
     def __init__(
@@ -74,6 +76,8 @@ class Scheduler:
         # The waiting requests that may overtake, and the last that did.
         self._short: dict[RunningJob, None] = {}
         self._overtaking: RunningJob | None = None
+        # The work, in tokens, that short requests have had since the long prompts' last pass.
+        self._ahead = 0
 
     @property
     def runs(self) -> list[RunningJob]:
@@ -96,6 +100,9 @@ class Scheduler:
         self._admit()
         self._admit_short()
         ready = [run for run in self._running if not (run in unread or run.over)]
+        long = self._long_prompts(ready)
+        if self._ahead < self._pace.chunk:
+            ready = [run for run in ready if run not in long]
         budget = width = max(self._pace.chunk, 2 * len(ready))
         streams = [run for run in ready if run.generating]
         if self._pace.crowd and len(streams) >= self._pace.crowd:
@@ -109,14 +116,19 @@ class Scheduler:
             else:
                 ready, budget = streams, _UNTILED
         budget, plan = min(budget, self._batch_size), {}
-        for run, most in self._in_order(ready, budget):
+        for run in sorted(ready, key=self._order):
             if not budget:
                 break
             slot, run.ahead = self._running[run], []
             start = len(slot.tokens)
-            end = min(len(run.tokens), start + min(budget, width, most), *slot.marks[:1])
+            end = min(len(run.tokens), start + min(budget, width), *slot.marks[:1])
             plan[run] = Span(slot.sequence, start, run.tokens[start:end], end == len(run.tokens))
             budget -= end - start
+        if long and long.isdisjoint(plan):
+            size = sum(len(span.tokens) for span in plan.values())
+            self._ahead += max(size, self._pace.chunk // _SMALL_PASSES, 1)
+        else:
+            self._ahead = 0
         return plan
 
     def backlog(self, unread: Collection[RunningJob]) -> int:
@@ -154,16 +166,19 @@ class Scheduler:
         if run in self._running:
             self._cache.clear(self._running[run])
 
-    def _in_order(self, ready: list[RunningJob], budget: int) -> list[tuple[RunningJob, int]]:
-        """Streams first, then prompts as they arrived, each with the most that it may take."""
-        streams = sorted((run for run in ready if run.generating), key=self._pending)
-        prompts = [run for run in ready if not run.generating]
-        shares = dict.fromkeys(streams, budget)
-        if prompts:
-            oldest, shortest = prompts[0], min(prompts, key=self._pending)
-            if self._pending(oldest) > 2 * max(budget, self._pending(shortest)):
-                shares[shortest] = max(1, budget // 2)
-        return [*shares.items(), *((run, budget) for run in prompts if run not in shares)]
+    def _long_prompts(self, ready: list[RunningJob]) -> set[RunningJob]:
+        """The runs that have much to evaluate. None count if no short request is ready too."""
+        short = {
+            run
+            for run in ready
+            if max(self._admitted[run] - (run.cached_tokens or 0), self._pending(run)) <= _SHORT
+        }
+        long = (run for run in ready if not run.generating or self._pending(run) > _SHORT)
+        return set(long) - short if short else set()
+
+    def _order(self, run: RunningJob) -> int:
+        """In a pass, streams come first, then prompts as they arrived."""
+        return self._pending(run) if run.generating else self._cells
 
     def _pending(self, run: RunningJob) -> int:
         return len(run.tokens) - len(self._running[run].tokens)
