@@ -76,8 +76,8 @@ def scoring(count, text):
 
 
 SMALL = {
-    "chat": chat("Hi", max_tokens=1),
-    "vision": chat("Hi", max_tokens=1, model="vision"),
+    "chat": chat("Hi", max_tokens=8),
+    "vision": chat("Hi", max_tokens=8, model="vision"),
     **scoring(1, "Hi"),
 }
 ENDLESS = {"type": "regex", "value": "[a-z ]{2000}"}
@@ -87,14 +87,16 @@ COSTLY = {
     "messages": lambda: (CHAT, {"model": "chat", "messages": chat()[1]["messages"] * 10_000}),
     "arguments": lambda: earlier_call(990_000),
     "file": lambda: file(990_000),
+    "large file": lambda: file(10_000_000),
     "values": lambda: chat(metadata={"a": [[]] * 500_000}),
+    "keys": lambda: chat(metadata={f"{at}": 0.5 for at in range(500_000)}),
     "numbers": lambda: chat(metadata={"a": [10**4000] * 8000}),
     "choices": lambda: chat(n=128, grammar=ENDLESS),
     "stops": lambda: chat(stop=[f"{at}" + "a" * 4000 for at in range(1024)], grammar=ENDLESS),
     "logprobs": lambda: chat(logprobs=True, top_logprobs=100, grammar=ENDLESS, stream=True),
     "tools": lambda: chat(tools=tools(1024)),
     "grammar": lambda: chat(grammar={"type": "lark", "value": "start: A A\nA: /a+/"}),
-    "forced": lambda: chat(grammar=f'root ::= "{words(25_000)}" [ab]', cache_prompt=False),
+    "forced": lambda: chat(grammar=f'root ::= "{words(9_900)}" [ab]', cache_prompt=False),
     "sources": lambda: chat("a" * 900_000, sources=[f"aaaa{at}a" for at in range(4090)]),
     "images": lambda: chat([image(at) for at in range(8)], model="vision", cache_prompt=False),
     "tokenize": lambda: ("/tokenize", {"content": words(1_000_000), "with_pieces": True}),
@@ -187,7 +189,7 @@ def main():
             url = server.stdout.readline().split()[-1].removesuffix("/v1")
             met = asyncio.run(report(url, arguments.kinds or COSTLY, arguments.seconds))
         finally:
-            server.terminate()
+            server.kill()
     print("\nEvery goal was met." if met else "\nThe figures in bold miss their goal.")
     sys.exit(0 if met else 1)
 

@@ -29,7 +29,7 @@ TOO_LONG = {
     "sources": (CHAT, {"messages": user("a" * 3_000_000), "sources": SOURCES}),
 }
 VALUES = st.recursive(
-    st.integers() | st.text('\\",[{a', max_size=6),
+    st.integers() | st.text('\\",[{:a', max_size=6),
     lambda inner: st.lists(inner) | st.dictionaries(st.text('\\",[', max_size=3), inner),
     max_leaves=20,
 )
@@ -46,13 +46,13 @@ def test_a_long_request_is_refused_before_it_is_tokenised(http, monkeypatch, kin
 
 def test_a_body_of_countless_values_is_refused_and_text_is_not_counted(http):
     refused = http.post(CHAT, content=b'{"messages": [' + b"[]," * 600_000 + b"[]]}")
-    assert (refused.status_code, "JSON values" in refused.text) == (413, True)
+    assert (refused.status_code, "keys and values" in refused.text) == (413, True)
     assert body_module.parse_body(json.dumps({"input": '[{",' * 600_000}).encode())
 
 
 def marks(value):
     if isinstance(value, dict):
-        value = list(value.values())
+        return len(value) + marks(list(value.values()))
     return max(1, len(value)) + sum(map(marks, value)) if isinstance(value, list) else 0
 
 

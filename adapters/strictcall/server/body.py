@@ -60,7 +60,7 @@ def parse_body(body: bytes) -> dict[str, Any]:
 
 
 def check_values(text: bytes) -> None:
-    """Counts the commas and opening brackets outside JSON's strings."""
+    """Counts the commas, colons and opening brackets outside JSON's strings."""
     if len(text) <= MAX_VALUES:
         return
     count, in_string, escaped = 0, 0, b""
@@ -69,10 +69,10 @@ def check_values(text: bytes) -> None:
         part = (escaped + text[start : start + _SLICE_BYTES]).replace(b"\\\\", b"")
         escaped = b"\\" if part.endswith(b"\\") else b""
         runs = part.replace(b'\\"', b"").split(b'"')
-        count += sum(map(b"".join(runs[in_string::2]).count, (b",", b"[", b"{")))
+        count += sum(map(b"".join(runs[in_string::2]).count, (b",", b":", b"[", b"{")))
         in_string = (in_string + len(runs) - 1) % 2
         if count > MAX_VALUES:
-            message = f"The request is over the limit of {MAX_VALUES:,} JSON values."
+            message = f"The request is over the limit of {MAX_VALUES:,} JSON keys and values."
             raise Failure(413, "request_too_large", message)
 
 

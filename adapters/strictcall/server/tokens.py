@@ -12,6 +12,8 @@ from strictcall.wire.openai_chat.request import parse_request
 
 # Characters to tokenise, or tokens to spell.
 MAX_LENGTH = 1_000_000
+# Joining pieces holds the GIL.
+_SLICE = 10_000
 
 
 def tokenize(call: Call) -> Json:
@@ -39,7 +41,8 @@ def detokenize(call: Call) -> Json:
     for token in tokens:
         if type(token) is not int or not 0 <= token < size:
             raise InvalidRequestError(f"tokens holds {token!r:.40}; ids run 0 to {size - 1}.")
-    text = runtime.vocabulary.spell(tokens).decode(errors="replace")
+    slices = (tokens[start : start + _SLICE] for start in range(0, len(tokens), _SLICE))
+    text = b"".join(map(runtime.vocabulary.spell, slices)).decode(errors="replace")
     return {"content": text, "prompt": text}
 
 

@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
 from strictcall import exact_json
+from strictcall.stopping import checkpoint
 
 # Their numbers are shown to the model, so 1.50 keeps its last digit.
 _CONVERSATIONS = ("messages", "input")
@@ -14,7 +15,7 @@ _CONVERSATIONS = ("messages", "input")
 
 def read_json(text: str) -> Any:
     """A request's fields. Raises `ValueError`."""
-    fields = json.loads(text, parse_float=_fraction, parse_constant=_refuse)
+    fields = json.loads(text, parse_float=_fraction, parse_int=_integer, parse_constant=_refuse)
     if not isinstance(fields, dict):
         return fields
     return {
@@ -34,8 +35,15 @@ def holds_decimal(value: Any) -> bool:
     return isinstance(value, Decimal)
 
 
+def _integer(text: str) -> int:
+    """Long ones are slow to convert, and the parser alone would hold the GIL through all."""
+    checkpoint()
+    return int(text)
+
+
 def _fraction(text: str) -> Decimal:
     """Most readers would take 1e999 for infinity, and arithmetic on 1e-999999 does not end."""
+    checkpoint()
     if len(text) <= exact_json.MAX_DIGITS and not math.isinf(float(text)):
         with contextlib.suppress(InvalidOperation):
             if abs((number := Decimal(text)).adjusted()) <= exact_json.MAX_DIGITS:
