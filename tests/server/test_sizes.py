@@ -18,6 +18,7 @@ CHAT = "/chat/completions"
 LONG = "a " * 600_000
 CALL = {"id": "1", "function": {"name": "f", "arguments": json.dumps({"a": LONG})}}
 THOUGHT = {"type": "reasoning", "summary": [{"text": LONG}]}
+ESCAPES = "data:text/plain," + "caf%C3%A9 " * 250_000
 SOURCES = [f"aaaa{number}a" for number in range(4090)]
 TOO_LONG = {
     "tokenize": ("/tokenize", {"messages": user(LONG), "with_pieces": True}),
@@ -25,6 +26,7 @@ TOO_LONG = {
     "count items": ("/responses/input_tokens", {"input": LONG}),
     "reasoning": ("/responses", {"input": [THOUGHT, *user("Hi")]}),
     "arguments": (CHAT, {"messages": [*user("Hi"), {"role": "assistant", "tool_calls": [CALL]}]}),
+    "file": (CHAT, {"messages": user([{"type": "file", "file": {"file_data": ESCAPES}}])}),
     "prefill": (CHAT, {"messages": user("Hi"), "prefill": LONG}),
     "sources": (CHAT, {"messages": user("a" * 3_000_000), "sources": SOURCES}),
 }

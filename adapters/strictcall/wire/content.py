@@ -24,6 +24,7 @@ Part = Mapping[str, Any]
 Pieces = list[str | Image]
 
 _MAX_MEDIA_TYPE = 200
+_SLICE = 2**16
 _MEDIA = {"audio", "input_audio", "video", "video_url"}
 _TEXT_FILE = re.compile(r"text/.*|application/(.*\+)?(json|xml|x-ndjson|yaml|x-yaml|toml|sql)")
 _ENCODED_BYTES = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000}")
@@ -163,12 +164,24 @@ def _decode(media_type: str, payload: str, *, packed: bool = True) -> str:
     try:
         header = Message()
         header["content-type"] = media_type
-        data = base64.b64decode(payload) if packed else unquote_to_bytes(payload)
+        data = base64.b64decode(payload) if packed else _unquoted(payload)
         # Only the web's charsets: some of Python's other codecs take quadratic time.
         charset = header.get_content_charset("utf-8").replace("latin-", "latin")
         return str(webencodings.decode(data, charset, errors="strict")[0])
     except (ValueError, LookupError) as error:
         raise InvalidRequestError(f"a text file cannot be decoded: {error}") from None
+
+
+def _unquoted(payload: str) -> bytes:
+    """In slices, since one call takes seconds and 100 bytes of memory for each escape."""
+    slices, start = [], 0
+    while start < len(payload):
+        checkpoint()
+        end = payload.find("%", start + _SLICE)
+        end = len(payload) if end < 0 else end
+        slices.append(unquote_to_bytes(payload[start:end]))
+        start = end
+    return b"".join(slices)
 
 
 def _first(fields: Part, *keys: str) -> str:
