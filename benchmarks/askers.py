@@ -59,7 +59,7 @@ class Asker:
 
     def ask(self, questions, label):
         """The replies, in order."""
-        keys = [_digest(json.dumps(question).encode()) for question in questions]
+        keys = [digest(json.dumps(question).encode()) for question in questions]
         new = {k: it for k, it in zip(keys, questions, strict=True) if k not in self._replies}
         if new:
             self._contender = self._contender or self._start()
@@ -93,8 +93,8 @@ def _version(name):
     if name != "strictcall":
         return importlib.metadata.version("llama-cpp-python")
     files = sorted(Path(strictcall.__file__).parent.rglob("*.py"))
-    return _digest(b"".join(file.read_bytes() for file in files))[:8]
+    return digest(b"".join(file.read_bytes() for file in files))[:8]
 
 
-def _digest(data):
+def digest(data):
     return hashlib.sha256(data).hexdigest()[:24]

@@ -124,12 +124,15 @@ class Conflict:
     """What refused it: a keyword of JSON Schema, such as "maximum", or "validator"."""
     call: int | None = None
     """The index of the tool call, if it is in one."""
-    given: bool = False
-    """Whether `wanted` came from the conversation, or may have. If not, it was the model's idea."""
+    # Whether `wanted` came from the conversation, or may have, and why it was refused. They decide
+    # and word the error. Responses do not carry them.
+    given: bool = field(default=False, compare=False, repr=False)
+    reason: str = field(default="", compare=False, repr=False)
 
     def as_dict(self) -> dict[str, Any]:
         """As responses hold it: without `call` unless it is in one."""
-        return {name: it for name, it in vars(self).items() if name != "call" or it is not None}
+        fields = {name: getattr(self, name) for name in ("path", "wanted", "written", "keyword")}
+        return fields if self.call is None else fields | {"call": self.call}
 
 
 @dataclass(frozen=True)

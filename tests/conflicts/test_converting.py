@@ -27,17 +27,18 @@ READINGS = [
     (formatted("duration"), "3 months", "P3M"),
     (formatted("duration"), "PT1H5S", "PT1H0M5S"),
     ({"type": "integer"}, "1,200", 1200),
-    ({"type": "number"}, "€1.250,50", 1250.5),
+    ({"type": "number"}, "€1.250,75", 1250.75),
     ({"type": "boolean"}, "Yes", True),
     (CURRENCY, "eur", "EUR"),
     ({"enum": ["new_york", "newark"]}, "New York", "new_york"),
     (TEXT, 2139, "2139"),
-    *((NULLABLE, it, None) for it in ("null", "N/A", "", "unknown", "Not specified")),
+    *((NULLABLE, it, None) for it in ("null", "N/A", "unknown", "Not specified")),
     ({"anyOf": [DATE, {"type": "null"}]}, "N/A", None),
     ({"type": ["integer", "null"]}, "unknown", None),
     # These say something.
     (NULLABLE, "unknown soldier", "unknown soldier"),
     (TEXT, "N/A", "N/A"),
+    (NULLABLE, "", ""),
     ({"enum": ["unknown", "yes", None]}, "unknown", "unknown"),
 ]
 SETTLED = {"integer": 1, "number": 1, "boolean": False, "string": "x"}

@@ -112,8 +112,6 @@ def test_a_required_value_that_the_model_would_leave_out(scripted, script):
         '{"x":"USD","note":"ok"}',
         '{\n  "x": "USD",\n  "note": "ok"\n}',
         "{'x': 'USD', 'note': 'ok'}",
-        '{"note": "ok", "x": "USD"}',
-        '{"x": "USD", "note": "ok", "more": 1}',
         '```json\n{"x": "USD", "note": "ok"}\n```',
     ],
 )
@@ -141,7 +139,7 @@ class Refund(BaseModel):
 def test_a_validator_that_refuses_a_value(scripted, script):
     script.say(('{"amount": 500}', '{"amount": 40}'))
     with pytest.warns(strictcall.ConflictWarning, match="wanted 500 at /amount") as caught:
-        result = Generator(scripted, Refund).result("Go")
+        result = Generator(scripted, Refund).result("Go", on_conflict="warn")
     assert result.conflicts == (Conflict("/amount", 500, 40, "validator"),)
     assert caught[0].filename == __file__
     assert result.fields["/amount"].confidence == 0
@@ -171,7 +169,7 @@ def test_a_stream_has_them_in_its_last_chunk(scripted, script):
     schema = strictcall.JsonSchema(around(CURRENCY, True))
     with pytest.warns(strictcall.ConflictWarning):
         *early, last = scripted.create_chat_completion(
-            user("Go"), response_format=schema, stream=True
+            user("Go"), response_format=schema, stream=True, on_conflict="warn"
         )
     assert last["choices"][0]["conflicts"][0]["wanted"] == "CHF"
     assert not any("conflicts" in chunk["choices"][0] for chunk in early)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from strictcall import ModelClosedError
 from strictcall.engine import cache, prefix_tree
+from strictcall.engine.job import Checks
 from strictcall.engine.prefix_tree import PrefixTree
 from tests.support.fake_context import FakeContext, hashed_logits
 from tests.support.fake_engine import Request, run_together, running
@@ -106,7 +107,7 @@ def test_hundreds_of_requests_each_get_the_reply_of_a_fresh_context(
     overlaps=st.booleans(),
 )
 @quick
-def test_drafts_and_company_change_no_token_rival_or_probability(
+def test_drafts_and_company_change_no_token_masked_token_or_probability(
     kind, seed, size, sequences, overlaps
 ):
     def requests():
@@ -118,8 +119,7 @@ def test_drafts_and_company_change_no_token_rival_or_probability(
                 schema=RECORD,
                 temperature=rng.choice([0, 1]),
                 seed=rng.randrange(99),
-                heeds_rivals=True,
-                hears=rng.choice([None, lambda output, _: output[-1] != ord(",")]),
+                checks=rng.choice([None, Checks(), Checks(dictated=3, closing=b"}")]),
                 rated=rng.random() < 0.5,
                 top_logprobs=rng.choice([None, None, 2]),
             )
@@ -134,7 +134,7 @@ def test_drafts_and_company_change_no_token_rival_or_probability(
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_hearing_costs_no_pass_and_tells_what_the_model_wanted(kind):
+def test_checking_forced_text_shares_passes_and_tells_what_the_model_wanted(kind):
     schema = {
         "type": "object",
         "properties": {"size": {"enum": ["small", "big"]}, "ok": {"type": "boolean"}},
@@ -152,11 +152,12 @@ def test_a_hearing_costs_no_pass_and_tells_what_the_model_wanted(kind):
             return run_together(worker, [Request([1], 99, schema=schema, **fields)])[0]
 
     plain = run()
-    heard = run(heeds_rivals=True, hears=lambda output, forced: bytes(forced[:4]) == b"mall")
-    assert heard.text == plain.text
-    assert heard.last.progress.forward_passes == plain.last.progress.forward_passes
-    token = heard.tokens[heard.text.index(b"mall")]
-    assert (token.forced, token.rival.id) == (True, ord("o"))
+    checked = run(checks=Checks(closing=b"}"))
+    assert checked.text == plain.text
+    # The one more is for the forced end of the last value.
+    assert checked.last.progress.forward_passes == plain.last.progress.forward_passes + 1
+    token = checked.tokens[checked.text.index(b"mall")]
+    assert (token.forced, token.masked.id) == (True, ord("o"))
 
 
 def test_256_requests_run_at_once_in_the_default_context_and_share_their_prefix():

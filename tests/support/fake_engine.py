@@ -56,7 +56,7 @@ class Request:
 
     @property
     def outcome(self):
-        return self.tokens, self.last.end, self.last.rival
+        return self.tokens, self.last.end, self.last.masked
 
 
 @contextlib.contextmanager

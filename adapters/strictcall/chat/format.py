@@ -54,6 +54,8 @@ class RenderedRequest:
     markers: frozenset[int] = frozenset()
     # Adds what a rule cannot say, such as a budget in tokens.
     add_filters: Callable[[Matcher], Matcher] | None = None
+    # What the reply may consist of, if it has markup.
+    layout: Layout | None = None
     # What the prompt's negative ids stand for. The job must carry them.
     images: tuple[object, ...] = ()
 
@@ -179,6 +181,7 @@ class ChatFormat:
             new_parser=lambda: StrayCallParser(layout) if layout.tools else ReplyParser(layout),
             markers=bound.markers,
             add_filters=add_filters,
+            layout=layout,
         )
 
     def prompt(self, request: Request) -> list[int]:

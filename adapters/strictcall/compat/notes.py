@@ -22,6 +22,6 @@ def notes_of(reply: Reply) -> dict[str, Any]:
 def warn_again(request: Request, notes: Mapping[str, Any]) -> None:
     """Gives the warnings of a stored reply."""
     cutoff.tell_if_shortened(bool(notes.get("shortened")), request.delivery)
-    on_conflict = request.options.on_conflict
-    if on_conflict == "warn" or (on_conflict == "tell" and notes.get("finish_reason") != "stop"):
-        policy.warn_of([Conflict(**it) for it in notes.get("conflicts", ())])
+    conflicts = [Conflict(**it) for it in notes.get("conflicts", ())]
+    called = notes.get("finish_reason") != "stop"
+    policy.announce(request.options.on_conflict, conflicts, called=called)

@@ -15,13 +15,15 @@ from strictcall.options.request import Sampling
 End = Literal["stop", "length", "closed", "stuck"]
 
 
-class Rival(NamedTuple):
-    """The model's first choice, where the matcher refused it. With `hears`, also a close second."""
+class MaskedToken(NamedTuple):
+    """The model's first choice, where the grammar put another token in its place."""
 
     id: int
     probability: float
     # The probability of all the tokens that were allowed in its place.
     allowed: float
+    # Set if the first choice was allowed, and this one came close behind it.
+    runner_up: bool = False
 
 
 class Token(NamedTuple):
@@ -29,7 +31,7 @@ class Token(NamedTuple):
     forced: bool = False
     logprob: float | None = None
     alternatives: Sequence[tuple[int, float]] = ()
-    rival: Rival | None = None
+    masked: MaskedToken | None = None
     # Of a sampled token, if the job is `rated`: after bias, but before grammar and temperature.
     probability: float | None = None
 
@@ -49,7 +51,19 @@ class Step(NamedTuple):
     end: End | None
     progress: Progress
     # What the model wanted in place of the end.
-    rival: Rival | None = None
+    masked: MaskedToken | None = None
+    # The log-probability of each of the job's `candidates`.
+    scores: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Asks for the `masked` token of each place, those that the grammar forces among them."""
+
+    # The first so many tokens of the output were dictated by the caller.
+    dictated: int = 0
+    # An output whose forced end is an end of this text takes no pass to check it.
+    closing: bytes | None = None
 
 
 @dataclass(eq=False)
@@ -69,11 +83,9 @@ class Job:
     closer: Closer | None = None
     # Tokens to gather before a step is delivered. Waking the caller stalls a pass on a busy CPU.
     stride: int = 1
-    # Whether tokens carry their `rival`.
-    heeds_rivals: bool = False
-    # Given the output, which ends in a sampled token, and what is forced next (nothing, at the
-    # end): whether to look for a rival there too. It runs on the worker.
-    hears: Callable[[Sequence[int], Sequence[int]], bool] | None = None
+    checks: Checks | None = None
+    # If given, nothing is written: the job ends with the `scores` of these sets of next tokens.
+    candidates: Sequence[Sequence[int]] = ()
     rated: bool = False
     # Jobs share cached prefixes only if this is equal.
     scope: str = ""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from strictcall.engine.context import Span
 from strictcall.engine.drafting import Drafter, Guess, Place, Spelling
-from strictcall.engine.job import End, Job, Progress, Rival, Step, Token
+from strictcall.engine.job import End, Job, MaskedToken, Progress, Step, Token
 from strictcall.engine.prefix_tree import common_prefix
 from strictcall.engine.sampling import Row, Sampler
 from strictcall.errors import GenerationError
@@ -37,8 +37,10 @@ class RunningJob:
         self._drafter: Drafter | None = None
         # What is left to write of the closer's ending, once it has taken over.
         self._ending: list[int] | None = None
-        # Set while what the grammar forces waits for a row, to hear what the model wanted.
-        self._hearing = False
+        # Forced tokens that wait for their rows, which tell what the model would have written.
+        self._unchecked: list[int] = []
+        # Whether the output is whole after them, and its end needs no check.
+        self._ends_unchecked = False
         self._prompt_done: float | None = None
 
     @property
@@ -57,20 +59,12 @@ class RunningJob:
         self._extend([])
 
     def waiting_tokens(self, *, trims: bool) -> list[Guess]:
-        """The forced tokens that wait for a hearing. They can share the pass that gives it."""
-        job = self.job
-        if not (self._hearing and job.matcher and job.top_logprobs is None):
-            return []
+        """The forced tokens that wait for their rows. They can all share one pass."""
         # Only the closer can keep them from coming true.
-        if job.closer and not trims:
+        if self.job.closer and not trims:
             return []
-        matcher = job.matcher.copy()
-        tokens: list[int] = []
-        while len(tokens) < self._room and (forced := matcher.forced()):
-            matcher.advance(forced)
-            tokens += forced
-        if len(tokens) >= self._room or matcher.finished():
-            return []
+        tokens = self._unchecked[:-1] if self._ends_unchecked else self._unchecked
+        tokens = tokens[: self._room - 1]
         last = len(tokens) - 1
         return [Guess(token, "forced", 1, Place(), at == last) for at, token in enumerate(tokens)]
 
@@ -89,9 +83,7 @@ class RunningJob:
 
     def needs_row(self, guess: Guess) -> bool:
         """Whether the logits after a guessed token are needed, if it comes true."""
-        job = self.job
-        may_hear = job.hears is not None and guess.kind != "forced"
-        return guess.open or may_hear or job.top_logprobs is not None
+        return guess.open or self.job.checks is not None or self.job.top_logprobs is not None
 
     def read(self, span: Span, rows: Sequence[Row], sampler: Sampler) -> None:
         """Goes on for as long as the span holds the tokens that are chosen."""
@@ -112,25 +104,24 @@ class RunningJob:
     def _advance(self, row: Row, sampler: Sampler) -> None:
         job = self.job
         self._prompt_done = self._prompt_done or time.perf_counter()
+        if job.candidates:
+            self._deliver("stop", scores=sampler.scores(row, job.candidates))
+            return
         scores = None if job.top_logprobs is None else sampler.logprobs(row)
-        known = self._known() if scores is not None or self._hearing else []
+        known = self._unchecked or (self._known() if scores is not None else [])
         row = sampler.adjust(row, job.sampling, self._output)
         chosen = known[0] if known else sampler.choose(row, job.sampling, job.random, job.matcher)
-        heeded = job.matcher if job.heeds_rivals and self._ending is None else None
-        rival = sampler.rival(row, heeded, chosen) if heeded else None
-        if heeded and job.hears and not rival:
-            rival = sampler.runner_up(row, heeded)
+        masked = None
+        if job.checks and job.matcher and self._ending is None:
+            masked = sampler.displaced(row, known[0]) if known else sampler.masked(row, job.matcher)
         if chosen is None or (chosen in self._spelling.vocabulary.ends and not known):
-            self._report([], "stuck" if chosen is None else "stop", rival)
+            self._report([], "stuck" if chosen is None else "stop", masked)
             return
-        most = self._room if known and scores is None else 1
-        new = self._take(known or [chosen], forced=bool(known), most=most)
-        self._hearing = False
-        if self._ending is None:
+        new = self._take(known or [chosen], forced=bool(known), most=1)
+        self._unchecked = self._unchecked[1:] if self._ending is None else []
+        if self._ending is None and (masked or job.rated):
             probability = sampler.probability(row, chosen) if job.rated and not known else None
-            if rival or job.rated:
-                new[0] = new[0]._replace(rival=rival, probability=probability)
-            self._hearing = not known and self._room > 0 and self._worth_hearing()
+            new[0] = new[0]._replace(masked=masked, probability=probability)
         if scores is not None:
             best = sampler.top(scores, job.top_logprobs).tolist() if job.top_logprobs else []
             others = [(other, float(scores[other])) for other in best]
@@ -140,10 +131,7 @@ class RunningJob:
                 )
                 for token in new
             ]
-        if self._hearing:
-            self._report(new, None)
-        else:
-            self._extend(new)
+        self._extend(new)
 
     def fail(self, error: Exception) -> None:
         if self._undelivered:
@@ -155,12 +143,32 @@ class RunningJob:
     def _room(self) -> int:
         return self.job.max_tokens - len(self._output)
 
-    def _worth_hearing(self) -> bool:
-        hears, matcher = self.job.hears, self.job.matcher
-        if not (hears and matcher):
+    def _awaits_check(self) -> bool:
+        """Whether the next forced token, or the forced end, waits for the model's own choice."""
+        checks, matcher = self.job.checks, self.job.matcher
+        if not (checks and matcher) or self._ending is not None or self._room <= 0:
             return False
-        forced = matcher.forced()
-        return (bool(forced) or matcher.finished()) and hears(self._output, forced)
+        if self._unchecked:
+            return True
+        if len(self._output) < checks.dictated:
+            return False
+        tokens, ahead = matcher.forced(), matcher
+        if tokens:
+            ahead = matcher.copy()
+            ahead.advance(tokens)
+            while len(tokens) < self._room and (more := ahead.forced()):
+                ahead.advance(more)
+                tokens = tokens + more
+        self._ends_unchecked = False
+        if not ahead.finished():
+            self._unchecked = tokens
+            return bool(tokens)
+        if checks.closing is not None:
+            if checks.closing.endswith(self._spelling.vocabulary.spell(tokens).rstrip()):
+                return False
+            self._ends_unchecked = True
+        self._unchecked = tokens
+        return True
 
     def _known(self) -> list[int]:
         """The next tokens, where there is nothing to sample."""
@@ -170,12 +178,18 @@ class RunningJob:
 
     def _extend(self, new: list[Token]) -> None:
         job, matcher = self.job, self.job.matcher
+        waits = self._awaits_check()
         # A log-probability needs a row of its own, so nothing is skipped when they are wanted.
-        while job.top_logprobs is None and self._room > 0 and (known := self._known()):
-            new += self._take(known, forced=True, most=self._room)
+        while not waits and job.top_logprobs is None and self._room > 0:
+            if not (known := self._known()):
+                break
+            dictated = job.checks.dictated - len(self._output) if job.checks else 0
+            most = min(dictated, self._room) if dictated > 0 else self._room
+            new += self._take(known, forced=True, most=most)
+            waits = self._awaits_check()
         if self._ending == []:
             self._report(new, "closed")
-        elif matcher and matcher.finished():
+        elif matcher and matcher.finished() and not waits:
             self._report(new, "stop")
         elif self._room <= 0:
             self._report(
@@ -198,13 +212,19 @@ class RunningJob:
         self._output += tokens
         return [Token(token, forced) for token in tokens]
 
-    def _report(self, tokens: list[Token], end: End | None, rival: Rival | None = None) -> None:
+    def _report(
+        self, tokens: list[Token], end: End | None, masked: MaskedToken | None = None
+    ) -> None:
         self._written += tokens
         self._undelivered += tokens
-        if end or len(self._undelivered) >= self.job.stride:
-            self._deliver(end, rival)
+        # What follows a masked token may have to be taken back.
+        urgent = any(token.masked and not token.masked.runner_up for token in tokens)
+        if end or urgent or len(self._undelivered) >= self.job.stride:
+            self._deliver(end, masked)
 
-    def _deliver(self, end: End | None, rival: Rival | None = None) -> None:
+    def _deliver(
+        self, end: End | None, masked: MaskedToken | None = None, scores: Sequence[float] = ()
+    ) -> None:
         tokens, self._undelivered = self._undelivered, []
         now = time.perf_counter()
         prompt_done = self._prompt_done or now
@@ -215,4 +235,4 @@ class RunningJob:
             generation_ms=(now - prompt_done) * 1000,
         )
         self.done = end is not None
-        self._send(self.job, Step(self.job, tokens, end, progress, rival))
+        self._send(self.job, Step(self.job, tokens, end, progress, masked, scores))

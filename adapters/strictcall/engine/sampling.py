@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strictcall.engine.context import Logits
-from strictcall.engine.job import Rival
+from strictcall.engine.job import MaskedToken
 from strictcall.errors import GenerationError
 from strictcall.grammar.matcher import Mask, Matcher
 from strictcall.options.request import Sampling
@@ -125,16 +125,22 @@ class Sampler:
                 return row.best
         return self._draw_allowed(row, sampling, random, matcher, sure)
 
-    def rival(self, row: Row, matcher: Matcher, chosen: int | None) -> Rival | None:
-        if row.best == chosen or matcher.allows(row.best):
-            return None
+    def masked(self, row: Row, matcher: Matcher) -> MaskedToken | None:
+        """The best token if it is refused, or else a refused one that comes close to it."""
+        if matcher.allows(row.best):
+            return self._runner_up(row, matcher)
         weights = self._weights(row.logits, row.peak)
         row.total = total = float(weights.sum())
         allowed = float(np.multiply(weights, _mask(row, matcher), out=weights).sum())
-        return Rival(row.best, 1 / total, allowed / total)
+        return MaskedToken(row.best, 1 / total, allowed / total)
 
-    def runner_up(self, row: Row, matcher: Matcher) -> Rival | None:
-        """The likeliest token that is refused, if it comes close to a best one that is allowed."""
+    def displaced(self, row: Row, forced: int) -> MaskedToken | None:
+        """The best token, unless it is the one that the grammar forces."""
+        if row.best == forced or not math.isfinite(row.peak):
+            return None
+        return MaskedToken(row.best, self.probability(row, row.best), self.probability(row, forced))
+
+    def _runner_up(self, row: Row, matcher: Matcher) -> MaskedToken | None:
         if row.second is not None and row.second < row.peak - _CLOSE:
             return None
         close = np.flatnonzero(row.logits >= row.peak - _CLOSE)
@@ -144,7 +150,7 @@ class Sampler:
         if token is None:
             return None
         probability = self.probability(row, token)
-        return Rival(token, probability, 1 - probability)
+        return MaskedToken(token, probability, 1 - probability, runner_up=True)
 
     def probability(self, row: Row, token: int) -> float:
         return math.exp(float(row.logits[token]) - row.peak) / self._total(row)
@@ -153,6 +159,11 @@ class Sampler:
         """The model's own log-probabilities, before bias, grammar and temperature."""
         result: Logits = row.logits - np.float32(row.peak + math.log(self._total(row)))
         return result
+
+    def scores(self, row: Row, candidates: Sequence[Sequence[int]]) -> list[float]:
+        """The log-probability that the next token is one of a set, for each set."""
+        logprobs = self.logprobs(row)
+        return [float(np.logaddexp.reduce(logprobs[list(tokens)])) for tokens in candidates]
 
     def top(self, logits: Logits, count: int) -> Indices:
         """The `count` likeliest tokens, best first, without sorting the rest."""

@@ -94,7 +94,7 @@ class Shaper:
 
         started = time.thread_time()
         for run in ready:
-            if drafting or run.job.hears:
+            if drafting or run.job.checks:
                 self._isolate(run, functools.partial(look_ahead, run))
         ahead = [(run, guess) for run in ready for guess in run.ahead]
         if not ahead:

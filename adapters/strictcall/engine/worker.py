@@ -182,7 +182,7 @@ class Worker:
         return unread is not None
 
     def _read(self, plan: Plan, logits: Logits) -> None:
-        greedy = all(is_greedy(run.job.sampling) and not run.job.hears for run in plan)
+        greedy = all(is_greedy(run.job.sampling) for run in plan)
         rows = iter(self._sampler.scan(logits, greedy=greedy))
         for run, span in plan.items():
             if span.wants_logits:

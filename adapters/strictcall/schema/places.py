@@ -1,6 +1,5 @@
 """What a schema allows at one place in a value, and which keyword refuses something else."""
 
-import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,8 +11,6 @@ from strictcall.schema.schema import Schema
 from strictcall.schema.shapes import Object, String, Value
 from strictcall.schema.validation import Path
 from strictcall.schema.validators import Validators
-
-_LIMITS = re.compile(r'"(?:enum|const|pattern|format|max(?:Length|Items)|\w*[mM]aximum)"')
 
 
 class Refusal(NamedTuple):
@@ -35,22 +32,27 @@ class Place:
             self._values = list(dict.fromkeys(it for shape in shapes for it in at(shape, step)))
         shapes = [shape for value in self._values for shape in value.shapes]
         strings = [shape for shape in shapes if isinstance(shape, String)]
-        self.nullable = any(shape.type == "null" for shape in shapes)
+        # There are none under a key that the schema lacks.
+        self.types = {shape.type for shape in shapes}
+        self.objects = [shape for shape in shapes if isinstance(shape, Object)]
+        self.nullable = "null" in self.types
         self.choices = [choice for shape in strings for choice in shape.choices or ()]
         self.patterned = any(shape.patterns for shape in strings)
         self.takes_any_text = any(map(_is_free, strings))
+        self.is_enum = bool(strings) and all(shape.choices for shape in strings)
 
     @property
     def optional(self) -> bool:
         """Whether it is a member that may be left out."""
         members = (member for parent in self._parents for member in parent.members)
         required = [member.required for member in members if member.name == self._step]
-        return bool(required) and not any(required)
+        return bool(self._parents) and not any(required)
 
-    @property
-    def siblings(self) -> set[str]:
-        """The other keys of its object."""
-        return {it.name for parent in self._parents for it in parent.members} - {self._step}
+    def as_in_source(self, value: Any) -> Any:
+        """A quote with its source's own white space. Any other value stays as it is."""
+        find = self._validators.find
+        is_quote = find and isinstance(value, str) and not self.takes_any_text
+        return str(quote) if find and is_quote and (quote := find(value)) else value
 
     def refusal(self, value: Any) -> Refusal | None:
         refusals = [_refusal(self._validators, option, value) for option in self._values]
@@ -58,22 +60,8 @@ class Place:
         return _most_telling(found) if found and len(found) == len(refusals) else None
 
 
-def has_limits(schema: Schema) -> bool:
-    """Whether its grammar can end a value that the model would go on with."""
-    return bool(_LIMITS.search(str(schema.key[0])))
-
-
-def has_minimum(schema: Schema) -> bool:
-    return 'inimum"' in str(schema.key[0])
-
-
 def has_nulls(schema: Schema) -> bool:
-    return '"null"' in str(schema.key[0])
-
-
-def key_names(schema: Schema) -> set[str]:
-    shapes = (shape for value in reachable(schema.root) for shape in value.shapes)
-    return {member.name for it in shapes if isinstance(it, Object) for member in it.members}
+    return any("null" in value.types for value in reachable(schema.root))
 
 
 def _is_free(shape: String) -> bool:

@@ -9,6 +9,7 @@ from strictcall.errors import InvalidResultError
 from strictcall.messages import ArgumentsDelta, CallEnd, CallStart, Delta, Logprob, TextDelta
 from strictcall.outputs.types import Output
 from strictcall.schema import Schema
+from strictcall.tools import Tool
 from strictcall.turn.checker import Fault, JsonChecker, TokenRange, Written
 from strictcall.turn.plan import Plan
 
@@ -24,18 +25,33 @@ class Document:
     """The part of a reply that one output type governs: the answer, or one call's arguments."""
 
     output: Output
-    # The call's index.
+    # The call's index, and its tool.
     call: int | None = None
-    label: str = ""
+    tool: Tool | None = None
     # The tokens before this one name the tool.
     named_until: int = 0
     pieces: list[str] = field(default_factory=list)
     first_token: int = 0
+    # The token that ended the call.
+    ended_at: int | None = None
 
     def __post_init__(self) -> None:
         self.schema = self.output if isinstance(self.output, Schema) else None
         # It stays empty for text that is not JSON.
         self.checker = JsonChecker(self.schema.cursor() if self.schema else None)
+
+    @property
+    def label(self) -> str:
+        return f"Tool {self.tool.name!r}: " if self.tool else ""
+
+    @property
+    def is_result(self) -> bool:
+        """Whether it is a typed result, and not a call that would be run."""
+        return self.tool is None or self.tool.is_result
+
+    @property
+    def is_container(self) -> bool:
+        return self.schema is not None and self.schema.root.types <= {"object", "array"}
 
 
 class ReplyBuffer:
@@ -95,10 +111,10 @@ class ReplyBuffer:
         document = self.document
         if isinstance(event, CallStart):
             tool = next(tool for tool in self._plan.request.tools if tool.name == event.name)
-            label = f"Tool {tool.name!r}: "
-            self.document = Document(tool.schema, event.index, label, origin[1] + 1)
+            self.document = Document(tool.schema, event.index, tool, origin[1] + 1)
             self.documents.append(self.document)
         elif document and isinstance(event, CallEnd):
+            document.ended_at = origin[1]
             fault = self._load(document) if verify else None
             self.document = document if fault else None
             return fault

@@ -1,9 +1,10 @@
 """Follows JSON text as it streams, and runs each deferred check as soon as its value is whole."""
 
-import json
+import contextlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from strictcall import exact_json
 from strictcall.schema import Cursor
 
 Path = tuple[str | int, ...]
@@ -33,11 +34,8 @@ class Written(NamedTuple):
     path: Path
     value: Any
     place: TokenRange
-    # The offset just past the colon, comma or bracket before it.
-    lead: int
-    # The first token that can have had a part in it, and whether that one also holds the colon.
+    # The first token that can have had a part in it.
     start: int
-    start_is_shared: bool
 
 
 class Fault(NamedTuple):
@@ -76,8 +74,15 @@ class JsonChecker:
         self._escaped = False
         self._lead = 0
 
-    def text_before(self, offset: int) -> str:
-        return "".join(self._text[:offset])
+    @property
+    def open_path(self) -> Path:
+        """That of the innermost value that has begun and not ended."""
+        innermost = self._scalar or (self._open[-1] if self._open else None)
+        return innermost.path if innermost else ()
+
+    @property
+    def in_string(self) -> bool:
+        return self._scalar is not None and self._text[self._scalar.offset] == '"'
 
     @property
     def open_scalar(self) -> Written | None:
@@ -160,7 +165,10 @@ class JsonChecker:
 
     def _end_scalar(self, scalar: _Value, end: int, verify: bool) -> Fault | None:
         self._scalar = None
-        content = json.loads("".join(self._text[scalar.offset : end]), strict=False)
+        content = "".join(self._text[scalar.offset : end])
+        # A number past the limit of digits stays text here, and fails when the whole is loaded.
+        with contextlib.suppress(ValueError):
+            content = exact_json.loads(content, strict=False)
         if not self._awaits_key():
             return self._end(scalar, content, verify)
         parent = self._open[-1]
@@ -197,4 +205,4 @@ class JsonChecker:
         first, last = self._origins[value.lead]
         shared = value.lead > 0 and self._origins[value.lead - 1] == (first, last)
         start = last if shared else first
-        return Written(value.path, content, self._place(value), value.lead, start, shared)
+        return Written(value.path, content, self._place(value), start)

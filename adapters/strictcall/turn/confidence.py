@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from strictcall.engine.job import Token
 from strictcall.turn.buffer import ReplyBuffer
-from strictcall.turn.checker import pointer
-from strictcall.turn.conflicts.judge import Address
+from strictcall.turn.checker import Path, pointer
 
 
 def confidences(
-    buffer: ReplyBuffer, own_tokens: Mapping[Address, Sequence[Token]], bent: set[str]
+    buffer: ReplyBuffer, own_tokens: Mapping[Path, Sequence[Token]], bent: set[str]
 ) -> dict[str, float]:
     """The probability of the sampled tokens of each value of the answer. A bent one has 0."""
     answer = buffer.document
@@ -19,7 +18,7 @@ def confidences(
     found = {}
     for written in answer.checker.values if answer else ():
         logprob = running[written.place.last + 1] - running[written.start]
-        if own := own_tokens.get((None, written.path)):
+        if own := own_tokens.get(written.path):
             logprob = sum(map(_logprob, own))
         path = pointer(written.path)
         found[path] = 0.0 if path in bent else min(1.0, math.exp(logprob))
@@ -31,8 +30,8 @@ def _logprob(token: Token) -> float:
         return 0.0
     # Where the model wanted other syntax, what counts is its choice among what was left.
     share = (
-        token.probability / token.rival.allowed
-        if token.rival and token.rival.allowed
+        token.probability / token.masked.allowed
+        if token.masked and token.masked.allowed
         else token.probability
     )
     return math.log(max(share, 1e-30))

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Generator, Iterator
 
 from strictcall.engine.job import Step
-from strictcall.errors import GenerationError, RequestTimeoutError
+from strictcall.errors import GenerationError, RequestTimeoutError, TruncatedError
 from strictcall.messages import Event, Reply
 from strictcall.turn import outcome
 from strictcall.turn.attempt import Attempt
 from strictcall.turn.conflicts import policy
+from strictcall.turn.conflicts.findings import Finding
 from strictcall.turn.jobs import Deliver, Jobs
 from strictcall.turn.plan import Plan
 from strictcall.turn.quoting import with_citations
@@ -30,7 +31,7 @@ class Generation:
     def may_be_slow(self) -> bool:
         """Whether a step may run users' validators, read a date or render another prompt."""
         forked = self._jobs is not None and len(self._jobs.progress) > 1
-        return self.request.validates or forked or self.request.options.on_conflict == "tell"
+        return self.request.validates or forked
 
     def start(self, deliver: Deliver, *, streaming: bool = True) -> None:
         self._check_open()
@@ -67,25 +68,35 @@ class Generation:
             raise
 
     def _run(self, jobs: Jobs, streaming: bool) -> Generator[Event | None]:
-        first = self._attempt
-        reply = outcome.conclude(first, (yield from first.run()), jobs.progress)
-        on_conflict = self.request.options.on_conflict
-        if reply.conflicts and on_conflict == "tell" and reply.tool_calls:
-            reply = yield from self._tell(reply, jobs, streaming)
-        elif reply.conflicts and on_conflict in ("raise", "tell"):
+        reply = yield from self._reply(jobs)
+        on_conflict, findings = self.request.options.on_conflict, self._attempt.detector.findings()
+        if policy.tells(on_conflict, reply, findings):
+            reply = yield from self._tell(reply, findings, jobs, streaming)
+        elif policy.raises(on_conflict, findings):
             raise policy.error_for(reply)
         yield from self._attempt.release(sys.maxsize)
         yield with_citations(self.request, reply)
 
+    def _reply(self, jobs: Jobs) -> Generator[Event | None, None, Reply]:
+        attempt = self._attempt
+        try:
+            return outcome.conclude(attempt, (yield from attempt.run()), jobs.progress)
+        except TruncatedError:
+            # A model that is kept from its value may never come to an end, and that is the cause.
+            if policy.raises(self.request.options.on_conflict, attempt.detector.findings()):
+                raise policy.error_for(outcome.so_far(attempt, "length", jobs.progress)) from None
+            raise
+
     def _tell(
-        self, bent: Reply, jobs: Jobs, streaming: bool
+        self, bent: Reply, findings: list[Finding], jobs: Jobs, streaming: bool
     ) -> Generator[Event | None, None, Reply]:
-        first = self._attempt
-        findings = first.judge.findings(first.buffer)
+        first, on_conflict = self._attempt, self.request.options.on_conflict
         plan = self._plan.for_request(policy.told(self.request, bent, findings))
-        self._attempt = second = Attempt(plan, jobs, streaming=streaming)
-        reply = outcome.conclude(second, (yield from second.run()), jobs.progress)
-        if reply.conflicts or policy.repeats(bent, findings, reply):
-            raise policy.error_for(reply if reply.conflicts else bent)
+        self._attempt = Attempt(plan, jobs, streaming=streaming)
+        reply = yield from self._reply(jobs)
+        if policy.raises(on_conflict, self._attempt.detector.findings()):
+            raise policy.error_for(reply)
+        if policy.substitutes(plan, bent, findings, reply):
+            raise policy.error_for(bent)
         shown = [entry.event for entry in first.buffer.entries[: first.released]]
         return outcome.joined(shown, bent, reply)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from strictcall.engine.job import End, Progress
-from strictcall.errors import GenerationError, TruncatedError
+from strictcall.errors import GenerationError, RepetitionError, TruncatedError
 from strictcall.messages import (
     CallEnd,
     FinishReason,
@@ -15,10 +15,9 @@ from strictcall.messages import (
     Timings,
     Usage,
 )
-from strictcall.turn import cutoff
+from strictcall.turn import cutoff, repetition
 from strictcall.turn.attempt import Attempt
 from strictcall.turn.confidence import confidences
-from strictcall.turn.plan import Plan
 
 
 def conclude(attempt: Attempt, end: End, work: Sequence[Progress]) -> Reply:
@@ -27,7 +26,7 @@ def conclude(attempt: Attempt, end: End, work: Sequence[Progress]) -> Reply:
     if end == "length":
         reply = so_far(attempt, "length", work)
         if cutoff.is_error(request, reply.text, called=called, in_call=in_call):
-            raise _truncated(attempt.plan, reply)
+            raise _truncated(attempt, reply)
         return reply
     if in_call or (request.must_call and not called):
         raise GenerationError("The reply ended before its tool call was whole.")
@@ -40,7 +39,9 @@ def conclude(attempt: Attempt, end: End, work: Sequence[Progress]) -> Reply:
         reply,
         value=None if called else buffer.value,
         shortened=end == "closed",
-        confidences=confidences(buffer, attempt.judge.own_tokens, bent) if rated else None,
+        confidences=confidences(buffer, attempt.detector.refusals.own_tokens, bent)
+        if rated
+        else None,
     )
 
 
@@ -71,7 +72,7 @@ def so_far(attempt: Attempt, finish_reason: FinishReason, work: Sequence[Progres
         logprobs=tuple(buffer.events(Logprob)) if plan.request.options.scored else None,
         shown_tools=plan.request.shown_tools,
         stop=buffer.reader.stop,
-        conflicts=tuple(finding.conflict for finding in attempt.judge.findings(buffer)),
+        conflicts=tuple(finding.conflict for finding in attempt.detector.findings()),
     )
 
 
@@ -89,11 +90,12 @@ def joined(shown: Sequence[object], first: Reply, second: Reply) -> Reply:
         reasoning=text(ReasoningDelta) + second.reasoning,
         logprobs=None if second.logprobs is None else scored + second.logprobs,
         usage=dataclasses.replace(second.usage, completion_tokens=completion),
-        conflicts=first.conflicts,
+        conflicts=first.conflicts + second.conflicts,
     )
 
 
-def _truncated(plan: Plan, reply: Reply) -> TruncatedError:
+def _truncated(attempt: Attempt, reply: Reply) -> TruncatedError:
+    plan = attempt.plan
     asked, size = plan.request.options.max_tokens, plan.engine.context_size
     cause = (
         f"max_tokens={asked}. Raise max_tokens"
@@ -101,4 +103,6 @@ def _truncated(plan: Plan, reply: Reply) -> TruncatedError:
         else f"the end of the context (n_ctx={size}), which bounds max_tokens. Raise n_ctx"
     )
     message = f"The reply was cut off after {reply.usage.completion_tokens} tokens by {cause}."
+    if loop := repetition.cause_of_cutoff(plan, attempt.buffer):
+        return RepetitionError(f"{message} {loop}", reply)
     return TruncatedError(message, reply)

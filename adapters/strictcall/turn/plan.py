@@ -5,10 +5,14 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from strictcall.chat.format import ChatFormat
+from strictcall.chat.reply.escapes import plain_text
+from strictcall.coercion import Conventions
 from strictcall.engine.engine import Engine
+from strictcall.engine.job import Checks
 from strictcall.errors import ContextOverflowError, InvalidRequestError
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.grammar.ending import Position
@@ -19,7 +23,9 @@ from strictcall.grammar.filters.prefixes import RequirePrefix
 from strictcall.grammar.matcher import Matcher
 from strictcall.grammar.rules import concat
 from strictcall.messages import Request
-from strictcall.turn.conflicts.signs import Signs
+from strictcall.outputs.text import ChoiceOutput
+from strictcall.outputs.types import Output
+from strictcall.schema import Schema
 from strictcall.turn.reader import Reader
 
 
@@ -51,14 +57,45 @@ class Plan:
         self.max_tokens = self._budget()
         if isinstance(request.prompt, str) or (begun and not request.output):
             self._take_back_last_token()
-        self.signs = Signs(self.request, self.vocabulary)
+        # What the output has to begin with.
+        self.dictated = self.echo + prefill.encode()
+        outputs = [request.output, *(tool.schema for tool in request.callable_tools)]
+        self.schemas = [output for output in outputs if isinstance(output, Schema)]
+        self.conventions = _conventions(self.request)
         self.matcher = self._matcher(backend, prefill)
         rule = self.rendered.rule if request.options.on_length == "close" else None
         # Where the search for a short ending begins.
         self.start = Position.start(rule()) if rule else None
 
     def for_request(self, request: Request) -> "Plan":
-        return Plan(self.engine, self._chat, request, self._backend)
+        """A further turn of this request. What we add to the conversation gives no values."""
+        plan = Plan(self.engine, self._chat, request, self._backend)
+        plan.conventions = self.conventions
+        return plan
+
+    @cached_property
+    def literal_text(self) -> str:
+        return plain_text(self.conventions.texts)
+
+    def checks_meaning_of(self, output: Output | None) -> bool:
+        """A regex or a grammar, like a list of tokens, asks for text and not for a value."""
+        is_value = isinstance(output, Schema | ChoiceOutput)
+        return is_value and self.request.options.allowed_token_ids is None
+
+    def checks(self, dictated: int) -> Checks | None:
+        """For a job whose output begins with so many tokens that are not the model's choice."""
+        output, dialect = self.request.output, self.dialect
+        if not any(map(self.checks_meaning_of, (output, *self.schemas))):
+            return None
+        # A closing bracket shows that the model ended the value. A quote or a tag may not.
+        ends_itself = output is None or (
+            isinstance(output, Schema) and output.root.types <= {"object", "array"}
+        )
+        calls = bool(self.request.callable_tools)
+        if not ends_itself or (calls and dialect.tags):
+            return Checks(dictated)
+        closing = dialect.call_close + dialect.section_close if calls else ""
+        return Checks(dictated, closing.rstrip().encode())
 
     def new_reader(self) -> Reader:
         return Reader(self.rendered, self.request, self.vocabulary, len(self.echo))
@@ -112,8 +149,6 @@ class Plan:
             return None
         if allowed is not None:
             matcher = OnlyTokens(matcher, vocabulary, allowed)
-        else:
-            matcher = self.signs.with_open_starts(matcher)
         if prefill:
             tokens = vocabulary.encode_text(
                 self.echo.decode() + prefill, rendered.markers, continuation=True
@@ -122,8 +157,8 @@ class Plan:
                 raise InvalidRequestError(
                     f"No valid reply begins with the prefill {prefill!r:.80}."
                 )
-        if known := self.echo + prefill.encode():
-            matcher = RequirePrefix(matcher, vocabulary, known, rendered.markers)
+        if self.dictated:
+            matcher = RequirePrefix(matcher, vocabulary, self.dictated, rendered.markers)
         return matcher
 
     def _allowed_tokens(self) -> set[int] | None:
@@ -141,6 +176,12 @@ class Plan:
         for token in tokens:
             if not 0 <= token < size:
                 raise InvalidRequestError(f"{name} names token {token}; ids run 0 to {size - 1}.")
+
+
+def _conventions(request: Request) -> Conventions:
+    prompt, options = request.prompt, request.options
+    texts = [prompt] if isinstance(prompt, str) else [turn.content for turn in prompt]
+    return Conventions(options.locale, options.timezone, texts)
 
 
 def _cache_scope(request: Request) -> str:

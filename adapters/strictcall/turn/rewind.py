@@ -17,7 +17,7 @@ _MEMBER_MOVES = ("first", "last", "first", "any", "first", "any", "last", "drop"
 _ITEM_MOVES = ("first", "drop", "first", "last", "first", "any", "first", "any")
 
 
-class Fork(NamedTuple):
+class Backtrack(NamedTuple):
     kept: list[Token]
     # Texts that the output may not start with.
     refused: set[bytes]
@@ -49,7 +49,7 @@ class Rewinder:
         self._search = self._searches[self._spell(tokens[: fault.place.member])]
         self._search.attempts.append((tokens, fault.place))
 
-    def fork(self, floor: int) -> Fork | None:
+    def backtrack(self, floor: int) -> Backtrack | None:
         """The next try at the last fault, keeping the first `floor` tokens. None gives up."""
         search = self._search
         while search.attempts and search.tries < TRIES_PER_VALUE and self.tries < TRIES_PER_REPLY:
@@ -69,7 +69,7 @@ class Rewinder:
                 if move == "drop":
                     piece = b"".join(piece.partition(b",")[:2])
                 self._refused[before].add(before + piece)
-                return Fork(tokens[:position], self._refused[before])
+                return Backtrack(tokens[:position], self._refused[before])
         return None
 
     def _position(self, move: str, tokens: list[Token], place: TokenRange) -> int | None:

@@ -44,8 +44,5 @@ class Turn:
         """Gives the reply's warnings. Here, they point at the caller's line."""
         assert isinstance(reply, Reply)
         cutoff.tell_if_shortened(reply.shortened, self.request.delivery)
-        on_conflict = self.request.options.on_conflict
-        # A told model that calls again has put another value in the place of the refused one.
-        if on_conflict == "warn" or (on_conflict == "tell" and reply.tool_calls):
-            policy.warn_of(reply.conflicts, reply.tool_calls if on_conflict == "warn" else ())
+        policy.announce(self.request.options.on_conflict, reply.conflicts, reply.tool_calls)
         return reply

@@ -1,7 +1,8 @@
-"""Finds the places where the model wanted another value than the one that it was let write.
+"""Keeps a reply what the model meant, or says where it is not.
 
-The engine marks a token whose `rival`, the model's first choice, was refused. `signs` tells those
-that concern a value from those that concern syntax. Only then does `probe` let the model finish
-the value without the grammar. `judge` decides whether that is the same value, another spelling of
-a valid one, which `respelling` writes in its place, or a conflict.
+The engine reports each token at which the grammar masked the model's first choice. Unless that
+is a matter of layout (`overrides`), the model goes on from there with no grammar (`probe`). What
+it writes is read leniently, and brought into the schema's form (`reconcile`). That is written in
+place of the bent text (`rewrite`), and what has no such form is a conflict (`findings`).
+`detector` runs these steps, and `policy` acts on the conflicts.
 """

@@ -1,138 +1,91 @@
-"""Lets the model finish one value without the grammar, to learn what it wanted."""
+"""Lets the model go on from a place in its reply with no grammar."""
 
-import contextlib
-import json
-import re
-from collections.abc import Generator, Sequence
-from typing import Any, NamedTuple
+import bisect
+import itertools
+from collections.abc import Callable, Generator, Sequence
+from typing import Self
 
 import numpy as np
-import pydantic_core
 
-from strictcall.engine.job import Token
-from strictcall.errors import GenerationError
-from strictcall.messages import ArgumentsDelta, TextDelta
-from strictcall.turn.buffer import Document
-from strictcall.turn.checker import Written
+from strictcall.engine.job import Job, Token
 from strictcall.turn.jobs import Jobs
 from strictcall.turn.plan import Plan
+from strictcall.vocabulary import Vocabulary
 
-# A longer value is reported as far as this.
-MAX_TOKENS = 512
-_BARE_TAIL = re.compile(r"[\w.+-]*$")
-# Text without quotes, up to what cannot be a part of it. A comma before a digit can.
-_BARE = re.compile(r'(?:[^,\]})<"\n]|,(?=\d))*')
-_CONSTANTS = {"True": True, "False": False, "None": None}
-_DECODER = json.JSONDecoder(strict=False)
+LONGEST = 1024
 
 
-class Wanted(NamedTuple):
-    value: Any
-    # The tokens that the model chose for it.
-    tokens: list[Token]
+def text_of(vocabulary: Vocabulary, tokens: Sequence[Token]) -> str:
+    """A part of a character survives the way back to bytes."""
+    return vocabulary.spell(token.id for token in tokens).decode(errors="surrogateescape")
 
 
-def probe(
-    plan: Plan, jobs: Jobs, kept: Sequence[Token], document: Document, written: Written
-) -> Generator[None, None, Wanted | None]:
-    """Goes on from `kept`, greedily. None if the model writes no value in that place."""
-    reading = _Reading(plan, kept, document, written)
-    room = plan.engine.context_size - len(plan.rendered.prompt)
-    job = jobs.submit(
-        **plan.prompt_fields(),
-        max_tokens=min(room, len(kept) + MAX_TOKENS),
-        sampling=plan.request.options.model_copy(update={"temperature": 0.0}),
-        random=np.random.default_rng(0),
-        kept=[token.id for token in kept],
-        rated=plan.request.rated,
-    )
-    while not reading.done:
-        step = yield from jobs.next_step(job)
-        for token in step.tokens:
-            if not reading.done:
-                reading.add(token)
-        if step.end and not reading.done:
-            reading.finish()
-    jobs.end(job)
-    return (
-        Wanted(reading.found[0], [*kept[written.start :], *reading.tokens])
-        if reading.found
-        else None
-    )
+def bytes_of(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
-class _Reading:
-    """Strings, lists and objects are read by the dialect's parser, and bare words as they stand."""
+class Probe:
+    """What the model writes after `tokens`, greedily. It runs only as far as it is read."""
 
-    def __init__(
-        self, plan: Plan, kept: Sequence[Token], document: Document, written: Written
-    ) -> None:
-        self.done = False
-        # The value, once there is one.
-        self.found: list[Any] = []
-        self.tokens: list[Token] = []
-        self._vocabulary = plan.vocabulary
-        self._reader = plan.new_reader()
-        self._call = document.call
-        self._before = document.checker.text_before(written.lead).rstrip()
-        self._json = ""
-        self._broken = False
-        for token in kept:
-            self._parse(token)
-        own = self._vocabulary.spell(token.id for token in kept[written.start :])
-        self._bare_start = _BARE_TAIL.findall(own.decode(errors="replace"))[0]
+    def __init__(self, plan: Plan, jobs: Jobs, tokens: Sequence[Token], written: str) -> None:
+        """If the last token is the end of generation, there is nothing to run."""
+        self._written = written
+        self._offset = 0
+        self.ended = bool(tokens) and tokens[-1].id in plan.vocabulary.ends
+        self.tokens = list(tokens[:-1] if self.ended else tokens)
+        self.text = text_of(plan.vocabulary, self.tokens)
+        self._start = len(self.tokens)
+        self._plan = plan
+        self._jobs = jobs
+        self._job: Job | None = None
+        self._exhausted = self.ended
 
-    def add(self, token: Token) -> None:
-        self.tokens.append(token)
-        self._parse(token)
-        self._look(ended=False)
+    def __enter__(self) -> Self:
+        return self
 
-    def finish(self) -> None:
-        self._look(ended=True)
-        self.done = True
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
-    def _parse(self, token: Token) -> None:
-        try:
-            events = [] if self._broken else self._reader.feed(token.id)
-        except GenerationError:
-            events, self._broken = [], True
-        for event in events:
-            is_arguments = isinstance(event, ArgumentsDelta) and event.index == self._call
-            if is_arguments or (isinstance(event, TextDelta) and self._call is None):
-                self._json += event.text  # type: ignore[union-attr]
+    @property
+    def offset(self) -> int:
+        """Where its text and the written one part."""
+        for own, written in zip(
+            self.text[self._offset :], self._written[self._offset :], strict=False
+        ):
+            if own != written:
+                break
+            self._offset += 1
+        return self._offset
 
-    def _look(self, *, ended: bool) -> None:
-        if not (self._json.startswith(self._before) or self._before.startswith(self._json)):
-            # It wanted another key.
-            self.done = True
-        elif (text := self._json[len(self._before) :].lstrip()).startswith(tuple('"[{')):
-            self._look_at_json(text, ended or self._broken)
-        else:
-            self._look_at_bare(ended)
+    def until(self, is_enough: Callable[[], bool], most: int = LONGEST) -> Generator[None]:
+        """Runs until `is_enough`, or until it has written `most` tokens in all."""
+        while not (is_enough() or self._exhausted or len(self.tokens) - self._start >= most):
+            self._job = self._job or self._submit()
+            step = yield from self._jobs.next_step(self._job)
+            self.tokens += step.tokens
+            self.text = text_of(self._plan.vocabulary, self.tokens)
+            self.ended, self._exhausted = step.end == "stop", step.end is not None
 
-    def _look_at_json(self, text: str, ended: bool) -> None:
-        try:
-            self.found, self.done = [_DECODER.raw_decode(text)[0]], True
-        except (ValueError, RecursionError):
-            self.done = ended
-            with contextlib.suppress(ValueError):
-                if ended:
-                    self.found = [pydantic_core.from_json(text, allow_partial="trailing-strings")]
+    def close(self) -> None:
+        if self._job:
+            self._jobs.end(self._job)
+            self._job = None
 
-    def _look_at_bare(self, ended: bool) -> None:
-        new = self._vocabulary.spell(token.id for token in self.tokens).decode(errors="replace")
-        raw = (
-            self._bare_start + new if self._bare_start else re.sub(r'^"?:|^=|^>', "", new).lstrip()
+    def tokens_between(self, start: int, end: int) -> list[Token]:
+        """Those that have a part in `text[start:end]`."""
+        pieces = self._plan.vocabulary.pieces
+        ends = list(itertools.accumulate(len(pieces[token.id]) for token in self.tokens))
+        first, last = (len(bytes_of(self.text[:offset])) for offset in (start, end))
+        return self.tokens[bisect.bisect_right(ends, first) : bisect.bisect_left(ends, last) + 1]
+
+    def _submit(self) -> Job:
+        plan = self._plan
+        return self._jobs.submit(
+            **plan.prompt_fields(),
+            # The request's own limit may cut the value short, and then it is not the one meant.
+            max_tokens=min(self._start + LONGEST, plan.engine.context_size - plan.prompt_tokens),
+            sampling=plan.request.options.model_copy(update={"temperature": 0.0}),
+            random=np.random.default_rng(0),
+            kept=[token.id for token in self.tokens],
+            rated=plan.request.rated,
         )
-        word = _BARE.findall(raw)[0]
-        if ended or raw[len(word) :] not in ("", ","):
-            self.done = True
-            self.found = [_bare_value(word.strip())] if word.strip() else []
-
-
-def _bare_value(word: str) -> Any:
-    with contextlib.suppress(ValueError):
-        value = json.loads(word)
-        json.dumps(value, allow_nan=False)
-        return value
-    return _CONSTANTS.get(word, word)
