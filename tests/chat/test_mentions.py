@@ -162,3 +162,10 @@ def test_a_file_that_holds_the_closing_tag_is_written_whole(script, tmp_path):
     script.say(f"Fine.\n</think>\n\n{written(model.dialect, calls).strip()}")
     tools = [tool("write", ["path", "content"], path=STRING, content=STRING)]
     assert made(message(model, tools=tools)) == calls
+
+
+def test_a_reply_is_closed_from_the_middle_of_a_quotation(thinker, script):
+    script.say("Use `</think> and " + "so on " * 40)
+    reply = message(thinker, response_format=Order, max_tokens=90, on_length="close")
+    assert reply["reasoning_content"].startswith("Use `</think> and")
+    Order.model_validate_json(reply["content"])
