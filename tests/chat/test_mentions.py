@@ -4,9 +4,10 @@ import random
 
 import pytest
 
+from strictcall import Regex
 from tests.chat import corpus
 from tests.chat.replies import STRING, Reply, load, made, message, tool
-from tests.chat.test_misplaced_calls import TAGGED, read
+from tests.chat.test_misplaced_calls import TAGGED, THINKING, read
 from tests.chat.test_parser import written
 from tests.chat.test_reasoning import MAY, OPENS, ORDER, parts
 from tests.chat.test_repairs import CALL, KETTLE, STOCK, template
@@ -169,3 +170,13 @@ def test_a_reply_is_closed_from_the_middle_of_a_quotation(thinker, script):
     reply = message(thinker, response_format=Order, max_tokens=90, on_length="close")
     assert reply["reasoning_content"].startswith("Use `</think> and")
     Order.model_validate_json(reply["content"])
+
+
+def test_outlines_runs_reasoning_and_calls_with_the_plainest_mentions(script, tmp_path):
+    thinker = load(tmp_path, THINKING, backend="outlines")
+    script.say(f"{THOUGHTS[0]}\n</think>No.")
+    assert parts(message(thinker, response_format=Regex("Yes.|No."))) == (THOUGHTS[0], "No.")
+    thinker.close()
+    script.say(f"I use `<tool_call>`.\n{TAGGED}")
+    caller = load(tmp_path, template(), backend="outlines")
+    assert read(caller) == ("", "I use `<tool_call>`.", KETTLE)

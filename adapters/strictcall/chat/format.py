@@ -112,10 +112,15 @@ class ChatFormat:
                 ArgumentWarning,
             )
 
-    def render(self, request: Request, *, answering: bool = False) -> RenderedRequest:
-        """With `answering`, the prompt runs up to the answer's first word, past any reasoning."""
+    def render(
+        self, request: Request, *, answering: bool = False, as_regex: bool = False
+    ) -> RenderedRequest:
+        """With `answering`, the prompt runs up to the answer's first word, past any reasoning.
+
+        `as_regex` is for an engine that takes the whole rule as one regex.
+        """
         scene = Scene(self._eyes, request)
-        rendered = self._render(request, scene, answering)
+        rendered = self._render(request, scene, answering, as_regex)
         if not (answering or request.output or isinstance(request.prompt, str)):
             plain = rendered.new_parser
             if self._bound_template(request.prompt, request).profile.spaced:
@@ -124,7 +129,9 @@ class ChatFormat:
                 )
         return dataclasses.replace(rendered, images=tuple(scene.pictures))
 
-    def _render(self, request: Request, scene: Scene, answering: bool) -> RenderedRequest:
+    def _render(
+        self, request: Request, scene: Scene, answering: bool, as_regex: bool
+    ) -> RenderedRequest:
         if isinstance(request.prompt, str):
             return _without_markup(self.prompt(request), request)
         bound = self._bound_template(request.prompt, request)
@@ -141,7 +148,7 @@ class ChatFormat:
             dialect = dialect.inside_answer()
         layout = self._layout(dialect, bound.banned, request, state)
         shown = mentions.asked_to_see(request.prompt) if request.tools else None
-        layout = dataclasses.replace(layout, continuing=answering, shown=shown)
+        layout = dataclasses.replace(layout, continuing=answering, shown=shown, as_regex=as_regex)
         prompt = self._encode(text, scene, bound)
         framed = bool(request.tools or bound.dialect.answer_open)
         if not (framed or layout.dialect.reasoning):
@@ -171,7 +178,7 @@ class ChatFormat:
                 block=block,
                 is_open=state == "open",
                 early_calls=layout.early_triggers,
-                mentions=functools.partial(mentions.matches, mentions.in_reasoning(block[0])),
+                mentions=functools.partial(mentions.matches, layout.mention_in_reasoning),
             )
 
         return RenderedRequest(

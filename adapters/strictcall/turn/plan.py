@@ -46,7 +46,7 @@ class Plan:
         self._check_ids("logit_bias", request.options.logit_bias)
         self._check_ids("allowed_token_ids", request.options.allowed_token_ids or ())
         request, begun = _split_final_message(request)
-        self.rendered = chat.render(request, answering=bool(begun))
+        self.rendered = chat.render(request, answering=bool(begun), as_regex=backend == "outlines")
         prefill = request.options.prefill
         if request.output:
             prefill = begun + prefill

@@ -31,6 +31,8 @@ class Layout:
     continuing: bool = False
     # What the user has asked to be shown, which is then text and no call.
     shown: mentions.Shown = None
+    # Whether the rule has to fit in one regex of a modest size.
+    as_regex: bool = False
 
     @property
     def key(self) -> Hashable:
@@ -42,7 +44,14 @@ class Layout:
     @cached_property
     def mention(self) -> str:
         """A regex for free text after which a marker is text too."""
-        return mentions.in_answer(self.shown)
+        return mentions.AFTER_BACKTICK if self.as_regex else mentions.in_answer(self.shown)
+
+    @cached_property
+    def mention_in_reasoning(self) -> str:
+        """A regex for reasoning after which its closer is text too."""
+        if self.as_regex or not self.dialect.reasoning:
+            return mentions.AFTER_BACKTICK
+        return mentions.in_reasoning(self.dialect.reasoning[0])
 
     @cached_property
     def padded(self) -> bool:

@@ -21,6 +21,8 @@ _IN_FENCE = f"{_TO_FENCE}(?:{_TO_FENCE}{_TO_FENCE})*{_NO_FENCE}"
 _AFTER_QUOTE = r"""(?s:.*[ \n(\[=])?["'“‘«]"""
 _IN_SENTENCE = _ANY + r"(?:[^ \n.!?。] +|[(\[])"
 _AFTER_COLON = _ANY + r"[：:][ \n]*"
+# The whole of the tests for outlines-core, whose regex would be too large with the others.
+AFTER_BACKTICK = _ANY + " `"
 # One of these after a marker ends its quotation.
 CLOSING_QUOTES = tuple("`\"'”’»)]")
 

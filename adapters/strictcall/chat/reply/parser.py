@@ -172,7 +172,7 @@ class ReplyParser:
             if (yield from scanner.peek(layout.early_triggers)):
                 self.in_reasoning = False
                 return lead
-        write, mention = self._write(ReasoningDelta, hold=True), mentions.in_reasoning(opener)
+        write, mention = self._write(ReasoningDelta, hold=True), layout.mention_in_reasoning
         thought: list[str] = []
         while (yield from self._until_mentioned((closer,), mention, write, thought)):
             if (yield from self._closes_after_all(closer)):

@@ -59,7 +59,7 @@ class _ReplyRule:
         if not self._dialect.reasoning or layout.thinking == "off":
             return body
         opener, closer = self._dialect.reasoning
-        thought = concat(Through(closer, excluded=(Pattern(mentions.in_reasoning(opener)),)), body)
+        thought = concat(Through(closer, excluded=(Pattern(layout.mention_in_reasoning),)), body)
         if layout.thinking == "optional":
             blocks = [_branch(opener, thought)]
             blocks += [_branch(closer, body)] if layout.bare_closer else []

@@ -22,7 +22,6 @@ class EndInReasoning(Filter):
         opener, closer = layout.dialect.reasoning
         self._markers = markers
         self._layout = layout
-        self._mention = mentions.in_reasoning(opener)
         self._opener = b"" if layout.thinking == "open" else opener.encode()
         self._closer = closer.encode()
         # The reply so far. None once it is past its reasoning.
@@ -75,7 +74,7 @@ class EndInReasoning(Filter):
 
     def _is_mention(self, before: bytes) -> bool:
         thought = before.lstrip().removeprefix(self._opener).decode(errors="replace")
-        return mentions.matches(self._mention, thought)
+        return mentions.matches(self._layout.mention_in_reasoning, thought)
 
     def _may_end(self) -> bool:
         if not self._text:
