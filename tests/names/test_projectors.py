@@ -132,6 +132,15 @@ def test_from_pretrained_comes_with_it(vision, folder):
         assert answers(model, IMAGE)
 
 
+def test_from_pretrained_opens_for_text_where_it_cannot_be_fetched(vision, go_offline):
+    names.resolve(REPO)
+    go_offline()
+    with pytest.warns(UserWarning, match="without its projector"):
+        model = Model.from_pretrained(REPO)
+    with model:
+        assert answers(model, TEXT)
+
+
 @pytest.mark.parametrize("load", [Model, Model.from_pretrained])
 def test_one_for_audio_leaves_text_and_agents_working(vision, monkeypatch, load):
     monkeypatch.setattr(mtmd.mtmd_bindings(), "mtmd_support_vision", lambda _: False)

@@ -10,7 +10,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from strictcall import hub
-from strictcall.errors import InvalidRequestError, ModelNotFoundError, warn_without_effect
+from strictcall.errors import (
+    InvalidRequestError,
+    ModelLoadError,
+    ModelNotFoundError,
+    warn,
+    warn_without_effect,
+)
 from strictcall.names import ollama, projectors, repository
 from strictcall.names.located import Located, OfferedProjector
 from strictcall.starter import STARTERS, starter_model
@@ -105,9 +111,9 @@ def _projector_setting(model: Path, offered: OfferedProjector) -> dict[str, Path
     """The caller goes on with a path, which never leads to the hub, so it is fetched now."""
     try:
         file = offered.fetch()
-    except hub.UnreachableError:
+    except ModelLoadError as error:
         if offered.is_certain:
-            raise
+            warn(f"The model opens without its projector, so it cannot see images. {error}")
         return {}
     # One that is named is loaded with the model; one that is found waits for an image.
     return {"mmproj_path": file} if file and not projectors.near(model.absolute()) else {}
