@@ -89,9 +89,13 @@ class Asker:
 
 
 def _version(name):
+    return (
+        source_version() if name == "strictcall" else importlib.metadata.version("llama-cpp-python")
+    )
+
+
+def source_version():
     """Our own replies are kept for as long as our source stays the same."""
-    if name != "strictcall":
-        return importlib.metadata.version("llama-cpp-python")
     files = sorted(Path(strictcall.__file__).parent.rglob("*.py"))
     return digest(b"".join(file.read_bytes() for file in files))[:8]
 

@@ -101,8 +101,8 @@ def _findings(
         # Leaving out a repeated item loses nothing.
         harmless = keyword == "uniqueItems" and path not in final
         is_ambiguous = reason.endswith(AMBIGUOUS)
-        is_granted = not is_ambiguous and keyword != TOOL and _says(wanted, written, conventions)
-        if path in renamed or harmless or is_granted:
+        is_granted = path in final and keyword != TOOL and _says(wanted, written, conventions)
+        if path in renamed or harmless or (is_granted and not is_ambiguous):
             continue
         if is_ambiguous or keyword == SYNTAX:
             given = True
@@ -165,8 +165,8 @@ def _is_invented(written: Any, place: Place, conventions: Conventions) -> bool:
 
 def _says(wanted: Any, written: Any, conventions: Conventions) -> bool:
     """Whether the two are one value, perhaps in another form."""
-    if means_absent(wanted) and written in ([], {}):
-        return True
+    if wanted is None or (means_absent(wanted) and not isinstance(written, str)):
+        return written in (None, [], {})
     if isinstance(written, dict | list) and isinstance(wanted, str):
         with contextlib.suppress(ValueError, RecursionError):
             return bool(exact_json.loads(wanted) == written)
