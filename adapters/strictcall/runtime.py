@@ -38,6 +38,7 @@ from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.outputs.types import Output
 from strictcall.retrieval.choice import narrowed
+from strictcall.tools import Tool
 from strictcall.turn import waiting
 from strictcall.turn.generation import Generation
 from strictcall.turn.plan import Plan
@@ -207,6 +208,8 @@ class Runtime:
         _check_length(self.context_size, _length(request))
         options = request.options.model_copy(update=self._defaults | request.options.given())
         request = with_sources(narrowed(dataclasses.replace(request, options=options)))
+        # Now with the sources and the tools that are shown.
+        _check_length(self.context_size, _length(request) + sum(map(_tool_size, request.tools)))
         return _with_preamble(request, self._preamble)
 
 
@@ -236,6 +239,10 @@ def _characters(message: Message) -> int:
     for call in message.tool_calls:
         texts += [call.id, call.name, call.arguments]
     return sum(map(len, texts))
+
+
+def _tool_size(tool: Tool) -> int:
+    return len(tool.name) + len(tool.description) + tool.schema.size
 
 
 def _syntax(dialect: Dialect) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from strictcall.chat.template import Template
 from strictcall.server import body as body_module
 from strictcall.server.json_response import JsonResponse
 from strictcall.vocabulary import Vocabulary
@@ -27,6 +28,7 @@ TOO_LONG = {
     "reasoning": ("/responses", {"input": [THOUGHT, *user("Hi")]}),
     "arguments": (CHAT, {"messages": [*user("Hi"), {"role": "assistant", "tool_calls": [CALL]}]}),
     "file": (CHAT, {"messages": user([{"type": "file", "file": {"file_data": ESCAPES}}])}),
+    "tools": (CHAT, {"messages": user("Hi"), "tools": [{"name": "f", "description": LONG}]}),
     "prefill": (CHAT, {"messages": user("Hi"), "prefill": LONG}),
     "sources": (CHAT, {"messages": user("a" * 3_000_000), "sources": SOURCES}),
 }
@@ -38,9 +40,10 @@ VALUES = st.recursive(
 
 
 @pytest.mark.parametrize("kind", TOO_LONG)
-def test_a_long_request_is_refused_before_it_is_tokenised(http, monkeypatch, kind):
+def test_a_long_request_is_refused_before_it_is_rendered(http, monkeypatch, kind):
     path, body = TOO_LONG[kind]
     monkeypatch.delattr(Vocabulary, "encode")
+    monkeypatch.delattr(Template, "render")
     response = http.post(path, json=body)
     assert response.status_code == 400
     assert "characters" in response.text or "limit" in response.text

@@ -10,6 +10,8 @@ from strictcall.stopping import checkpoint
 
 _BASE = "https://schema.invalid/root"
 _DATA = ("const", "default", "enum", "examples")
+# Unescaping a far longer one takes seconds.
+_MAX_POINTER = 20_000
 _DEFINITIONS = ("#/$defs/", "#/definitions/")
 
 # For each dynamic anchor, the address of the outermost resource on the way here that has it.
@@ -73,6 +75,8 @@ class References:
         return replace(place, scope=frozenset(anchors.items()))
 
     def _follow(self, place: SchemaLocation, pointer: str) -> SchemaLocation | None:
+        if len(pointer) > _MAX_POINTER:
+            return None
         for part in unquote(pointer).split("/")[1:]:
             key = part.replace("~1", "/").replace("~0", "~")
             holder = place.schema
