@@ -124,7 +124,7 @@ def test_the_prompt_shows_tools_descriptions_and_the_response_schema(scripted, s
     reply = choice(scripted, tools=TOOLS, response_format=Order)
     assert json.loads(reply["message"]["content"])["quantity"] == 1
     for text in ["count_stock", "opening_hours", TOOLS[0].__doc__, "branch", "quantity", "city"]:
-        assert text in script.prompts[0]
+        assert text in script.prompts[-1]
 
 
 def test_no_action_can_be_renamed_reworded_and_turned_off(script, starter_path):

@@ -6,7 +6,7 @@ LangChain's own `tool_call_schema` copies only the fields' types.
 import inspect
 from collections.abc import Iterator, Set
 from types import CodeType
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import SkipJsonSchema
@@ -16,7 +16,7 @@ def without_injected(declared: type[Any], injected: Set[str]) -> type[Any] | Non
     """A validator that reads an injected value is left to the tool, which runs them all."""
     if not issubclass(declared, BaseModel):
         return _in_pydantic_1(declared, injected)
-    hidden: Any = (SkipJsonSchema[Any], Field(default=None, validate_default=False))
+    hidden: Any = (Annotated[Any, SkipJsonSchema()], Field(default=None, validate_default=False))
     shown: type[BaseModel] = create_model(
         declared.__name__,
         __base__=declared,

@@ -49,7 +49,8 @@ def test_tool_strategy_keeps_the_declared_order(script, clever):
 
     script.say((call("Count", units=1, product="lamp"), call("Count", **REPORT)))
     state = create_agent(clever, [], response_format=ToolStrategy(Count)).invoke(ASK)
-    assert state["structured_response"] == Count(**REPORT)
+    (made,) = state["messages"][1].tool_calls
+    assert list(made["args"].items()) == [("product", "lamp"), ("units", 1)]
 
 
 async def test_langgraph_streams_messages(script, clever):

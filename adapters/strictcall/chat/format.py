@@ -12,14 +12,13 @@ from strictcall.chat.bound_template import BoundTemplate
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.render import asking, history, thinking
 from strictcall.chat.render.generic import GENERIC, GenericFormat
-from strictcall.chat.render.generic_prompt import with_answer_note
 from strictcall.chat.render.scene import Eyes, Scene
-from strictcall.chat.render.schema_text import describe_fields
 from strictcall.chat.reply import mentions
 from strictcall.chat.reply.answer_call import ObjectParser, closing
 from strictcall.chat.reply.argument_rule import answer_key, answer_rule, optional
 from strictcall.chat.reply.layout import Layout, Thinking
 from strictcall.chat.reply.parser import Parser, ReplyParser, TextParser, WithoutFirstSpace
+from strictcall.chat.reply.prose import ProseParser
 from strictcall.chat.reply.reply_rule import reply_rule
 from strictcall.chat.reply.strays import StrayCallParser
 from strictcall.chat.reply.unclosed_reasoning import EndInReasoning
@@ -149,6 +148,9 @@ class ChatFormat:
         layout = self._layout(dialect, bound.banned, request, state)
         shown = mentions.asked_to_see(request.prompt) if request.tools else None
         layout = dataclasses.replace(layout, continuing=answering, shown=shown, as_regex=as_regex)
+        # One regex has no room for both prose and the typed answer, which then comes second.
+        if layout.prose and (as_regex or not asking.may_answer_at_once(request, dialect)):
+            layout = dataclasses.replace(layout, output=None)
         prompt = self._encode(text, scene, bound)
         framed = bool(request.tools or bound.dialect.answer_open)
         if not (framed or layout.dialect.reasoning):
@@ -185,7 +187,7 @@ class ChatFormat:
             prompt,
             rule=lambda: reply_rule(layout),
             rule_key=layout.key,
-            new_parser=lambda: StrayCallParser(layout) if layout.tools else ReplyParser(layout),
+            new_parser=lambda: _parser(layout),
             markers=bound.markers,
             add_filters=add_filters,
             layout=layout,
@@ -244,12 +246,7 @@ class ChatFormat:
         if not dialect.native:
             turns = self._generic.rewrite(turns, request)
         if schema := request.output.json_schema if request.output else None:
-            lead = "Give the final answer in JSON:" if request.tools and dialect.native else None
-            lines = [lead or "Answer in JSON:", schema.get("description"), describe_fields(schema)]
-            with_note = (
-                history.with_system_note if dialect.native or request.tools else with_answer_note
-            )
-            turns = with_note(turns, "\n".join(filter(None, lines)))
+            turns = asking.with_schema(turns, schema, request, dialect)
         variables = thinking.template_variables(request.options, profile, wanted)
         text = bound.renderer.render(turns, request.tools if dialect.native else (), variables)
         return thinking.settle(text, dialect, wanted, profile.switches_thinking)
@@ -257,6 +254,8 @@ class ChatFormat:
     def _layout(
         self, dialect: Dialect, banned: tuple[str, ...], request: Request, state: Thinking
     ) -> Layout:
+        if prose := asking.allows_prose(request):
+            request = dataclasses.replace(request, tool_choice="auto")
         may_answer = not request.must_call
         if dialect.interlude is not None or not dialect.native:
             # A call is no part of an answer, even where no tool may be called.
@@ -271,7 +270,9 @@ class ChatFormat:
                 answer_open=dialect.answer_open + opener if opener else "",
             )
         tools, single = request.callable_tools, request.single_call
-        return Layout(dialect, state, tools, single, may_answer, request.output, banned)
+        return Layout(
+            dialect, state, tools, single, may_answer, request.output, banned, prose=prose
+        )
 
     def _encode(self, text: str, scene: Scene, bound: BoundTemplate) -> list[int]:
         # Tools, schemas and sources have made the text longer than the conversation.
@@ -288,6 +289,12 @@ class ChatFormat:
             return tokens[places[-1] :]
         adds = self._vocabulary.adds_bos and bos not in tokens[:2]
         return [bos, *tokens] if adds and bos is not None else tokens
+
+
+def _parser(layout: Layout) -> Parser:
+    if layout.prose:
+        return ProseParser(layout)
+    return StrayCallParser(layout) if layout.tools else ReplyParser(layout)
 
 
 def _is_native(bound: BoundTemplate | str) -> bool:

@@ -89,6 +89,8 @@ class ReplyBuffer:
         fault, answer = self._record(self.reader.finish(whole=whole), verify=True), self.document
         if fault or not whole or answer is None or answer.call is not None:
             return fault
+        if self.reader.prose is not None:
+            return None
         known = len(answer.checker.values)
         answer.checker.close()
         self._note_ends(answer, known)

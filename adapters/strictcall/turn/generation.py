@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 
+from strictcall.chat.render import asking
 from strictcall.engine.job import Step
 from strictcall.errors import GenerationError, RequestTimeoutError, TruncatedError
 from strictcall.messages import Event, Reply
@@ -25,13 +26,14 @@ class Generation:
         self.prompt_tokens = plan.prompt_tokens
         self._plan = plan
         self._check_open = check_open
+        self._allows_prose = bool(plan.rendered.layout and plan.rendered.layout.prose)
         self._jobs: Jobs | None = None
 
     @property
     def may_be_slow(self) -> bool:
         """Whether a step may run users' validators, read a date or render another prompt."""
         forked = self._jobs is not None and len(self._jobs.progress) > 1
-        return self.request.validates or forked
+        return self.request.validates or forked or self._allows_prose
 
     def start(self, deliver: Deliver, *, streaming: bool = True) -> None:
         self._check_open()
@@ -68,7 +70,7 @@ class Generation:
             raise
 
     def _run(self, jobs: Jobs, streaming: bool) -> Generator[Event | None]:
-        reply = yield from self._reply(jobs)
+        reply = yield from self._reply(jobs, streaming)
         on_conflict, findings = self.request.options.on_conflict, self._attempt.detector.findings()
         if policy.tells(on_conflict, reply, findings):
             reply = yield from self._tell(reply, findings, jobs, streaming)
@@ -77,15 +79,29 @@ class Generation:
         yield from self._attempt.release(sys.maxsize)
         yield with_citations(self.request, reply)
 
-    def _reply(self, jobs: Jobs) -> Generator[Event | None, None, Reply]:
+    def _reply(self, jobs: Jobs, streaming: bool) -> Generator[Event | None, None, Reply]:
         attempt = self._attempt
         try:
-            return outcome.conclude(attempt, (yield from attempt.run()), jobs.progress)
+            end = yield from attempt.run()
+            if (prose := attempt.buffer.reader.prose) is None:
+                return outcome.conclude(attempt, end, jobs.progress)
         except TruncatedError:
             # A model that is kept from its value may never come to an end, and that is the cause.
             if policy.raises(self.request.options.on_conflict, attempt.detector.findings()):
                 raise policy.error_for(outcome.so_far(attempt, "length", jobs.progress)) from None
             raise
+        return (yield from self._typed_answer(prose, jobs, streaming))
+
+    def _typed_answer(
+        self, prose: str, jobs: Jobs, streaming: bool
+    ) -> Generator[Event | None, None, Reply]:
+        first = self._attempt
+        said = outcome.so_far(first, "stop", jobs.progress)
+        plan = self._plan.for_request(asking.typed_answer(first.plan.request, prose))
+        self._attempt = Attempt(plan, jobs, streaming=streaming)
+        reply = yield from self._reply(jobs, streaming)
+        shown = [entry.event for entry in first.buffer.entries[: first.released]]
+        return outcome.joined(shown, said, reply)
 
     def _tell(
         self, bent: Reply, findings: list[Finding], jobs: Jobs, streaming: bool
@@ -93,7 +109,7 @@ class Generation:
         first, on_conflict = self._attempt, self.request.options.on_conflict
         plan = self._plan.for_request(policy.told(self.request, bent, findings))
         self._attempt = Attempt(plan, jobs, streaming=streaming)
-        reply = yield from self._reply(jobs)
+        reply = yield from self._reply(jobs, streaming)
         if policy.raises(on_conflict, self._attempt.detector.findings()):
             raise policy.error_for(reply)
         if policy.substitutes(plan, bent, findings, reply):

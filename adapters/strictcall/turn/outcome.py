@@ -77,7 +77,7 @@ def so_far(attempt: Attempt, finish_reason: FinishReason, work: Sequence[Progres
 
 
 def joined(shown: Sequence[object], first: Reply, second: Reply) -> Reply:
-    """The second reply of a told model, after the events of the first that were `shown`."""
+    """The second reply to a request, after the events of the first that were `shown`."""
 
     def text(kind: type[TextDelta | ReasoningDelta]) -> str:
         return "".join(event.text for event in shown if isinstance(event, kind))

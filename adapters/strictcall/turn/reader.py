@@ -3,6 +3,7 @@
 import codecs
 
 from strictcall.chat.format import RenderedRequest
+from strictcall.chat.reply.prose import ProseParser
 from strictcall.messages import Delta, Request, TextDelta
 from strictcall.turn.stops import StopFinder
 from strictcall.vocabulary import Vocabulary
@@ -32,6 +33,11 @@ class Reader:
     @property
     def stop(self) -> str | None:
         return self._stops.found
+
+    @property
+    def prose(self) -> str | None:
+        """The model's own words, if they stand in place of the typed answer that was asked for."""
+        return self._parser.prose if isinstance(self._parser, ProseParser) else None
 
     def feed(self, token: int) -> list[Delta]:
         is_marker = token in self._rendered.markers

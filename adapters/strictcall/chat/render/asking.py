@@ -5,13 +5,17 @@ plain JSON it says what it thinks. So a form with many blanks is offered as a to
 it opened in the prompt, and any other schema is shown as a note.
 """
 
+import dataclasses
 import re
 from typing import Any
 
 from strictcall.chat.dialect import Dialect, Notation
 from strictcall.chat.markup import fill
-from strictcall.chat.render.schema_text import DEFINITIONS
-from strictcall.messages import Request
+from strictcall.chat.render import history
+from strictcall.chat.render.generic_prompt import with_answer_note
+from strictcall.chat.render.schema_text import DEFINITIONS, describe_fields
+from strictcall.chat.reply.layout import opening_bracket
+from strictcall.messages import Message, Request
 from strictcall.schema import Schema
 from strictcall.schema.prune import reachable
 from strictcall.schema.shapes import Member, Number, Object, String
@@ -19,6 +23,9 @@ from strictcall.tools import Tool
 
 # Without a description, a model takes a field for one that it has to fill.
 _IF_ANY = "The {} mentioned in the request, if any."
+_AS_JSON = "Give that answer in JSON."
+# A small model that is not shown its answer again writes another.
+_AS_CALL = "Call {} with this answer:\n{}"
 _CONTAINERS = {"object", "array"}
 _NULL = {"type": "null"}
 
@@ -37,6 +44,59 @@ def answer_tool(request: Request, dialect: Dialect) -> Tool | None:
     title, about = (schema.json_schema.get(key) for key in ("title", "description"))
     name = re.sub(r"[^\w.-]+", "_", title)[:64] if isinstance(title, str) and title else "answer"
     return Tool(name, about if isinstance(about, str) else "", schema, ordered=True)
+
+
+def with_schema(
+    turns: list[Message], schema: dict[str, Any], request: Request, dialect: Dialect
+) -> list[Message]:
+    """The conversation with a note that shows the answer's schema."""
+    lead = "Give the final answer in JSON:" if request.tools and dialect.native else None
+    lines = [lead or "Answer in JSON:", schema.get("description"), describe_fields(schema)]
+    note = "\n".join(filter(None, lines))
+    if dialect.native:
+        return history.with_system_note(turns, note)
+    if not request.tools:
+        return with_answer_note(turns, note)
+    # A model that was not trained for tools takes the note for a reason to call one.
+    if allows_prose(request):
+        return turns
+    if turns[-1].role != "user":
+        return [*turns, Message("user", note)]
+    return [*turns[:-1], dataclasses.replace(turns[-1], content=f"{turns[-1].content}\n\n{note}")]
+
+
+def allows_prose(request: Request) -> bool:
+    """Whether the model may answer in its own words, and be asked for the typed answer after.
+
+    Where it has tools that act, a model that is denied its words would call one of them instead.
+    """
+    tools = request.callable_tools
+    if request.options.prefill or all(tool.is_result for tool in tools):
+        return False
+    if request.must_call:
+        return any(tool.is_result for tool in tools)
+    return request.output is not None
+
+
+def may_answer_at_once(request: Request, dialect: Dialect) -> bool:
+    """Whether the typed answer may stand beside prose: it is shown, and can be told from prose."""
+    return dialect.native and not request.must_call and bool(opening_bracket(request.output))
+
+
+def typed_answer(request: Request, prose: str) -> Request:
+    """Asks for what the model said in `prose`, in the request's type. No tool can act in it."""
+    assert not isinstance(request.prompt, str)
+    results = tuple(tool for tool in request.callable_tools if tool.is_result)
+    if not request.must_call:
+        request, ask = dataclasses.replace(request, tool_choice="none"), _AS_JSON
+    else:
+        ask = _AS_CALL.format(" or ".join(tool.name for tool in results), prose)
+        if len(results) == 1:
+            request = dataclasses.replace(request, tool_choice=results[0])
+        else:
+            request = dataclasses.replace(request, tools=results, parallel_calls=False)
+    turns = (Message("assistant", prose), Message("user", ask)) if prose else ()
+    return dataclasses.replace(request, prompt=(*request.prompt, *turns))
 
 
 def call_opening(dialect: Dialect, tool: Tool) -> str:

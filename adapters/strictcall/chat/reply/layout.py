@@ -1,7 +1,7 @@
 """What one reply may consist of. The grammar and the parser read the same layout."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,6 +9,7 @@ from strictcall.chat.dialect import Dialect
 from strictcall.chat.markup import MARKER, SLOT, fill, trigger
 from strictcall.chat.reply import mentions
 from strictcall.outputs.types import Output
+from strictcall.schema import Schema
 from strictcall.tools import Tool
 
 # "open": the prompt has opened the block of reasoning already.
@@ -33,12 +34,14 @@ class Layout:
     shown: mentions.Shown = None
     # Whether the rule has to fit in one regex of a modest size.
     as_regex: bool = False
+    # Whether free text may stand in place of a typed answer. `output` is then an object or a list.
+    prose: bool = False
 
     @property
     def key(self) -> Hashable:
         tools = tuple((tool.name, tool.schema.key, tool.ordered) for tool in self.tools)
         output = self.output.key if self.output else None
-        choices = (self.thinking, self.single_call, self.may_answer, self.continuing)
+        choices = (self.thinking, self.single_call, self.may_answer, self.continuing, self.prose)
         return (self.dialect, tools, output, self.banned, choices, self.mention)
 
     @cached_property
@@ -54,9 +57,21 @@ class Layout:
         return mentions.in_reasoning(self.dialect.reasoning[0])
 
     @cached_property
+    def as_text(self) -> "Layout":
+        """The layout of the same reply once it has turned out to be free text."""
+        return replace(self, output=None, prose=False)
+
+    @cached_property
+    def bracket(self) -> str:
+        """What tells the typed answer from free text, where both may stand."""
+        return opening_bracket(self.output) if self.prose else ""
+
+    @cached_property
     def padded(self) -> bool:
         """Whether whitespace may come before the calls or the answer."""
         dialect = self.dialect
+        if self.bracket and not dialect.answer_open:
+            return True
         opening = dialect.section_open + dialect.call_open if self.tools else ""
         return not self.continuing and (bool(dialect.reasoning) or opening[:1].isspace())
 
@@ -109,6 +124,12 @@ class Layout:
         head = literal_start(fill(opening, name=name))
         # An answer in a schema may begin alike for longer.
         return head if self.output else head[: len(literal_start(opening) + name) + 1]
+
+
+def opening_bracket(output: Output | None) -> str:
+    """What every value of `output` starts with. Empty if one might start as a sentence does."""
+    types = output.root.types if isinstance(output, Schema) else None
+    return "{" if types == {"object"} else "[" if types == {"array"} else ""
 
 
 def literal_start(spelling: str) -> str:

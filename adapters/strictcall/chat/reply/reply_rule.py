@@ -72,7 +72,7 @@ class _ReplyRule:
         if layout.may_answer and not opener and layout.output is None:
             return self._text()
         branches = list(self._calls(""))
-        if layout.empty_answer_first:
+        if layout.empty_answer_first and not layout.bracket:
             rests = (concat(*branch) for branch in self._calls(self._dialect.interlude or ""))
             branches.append(_branch(opener, either(*rests)))
         if not layout.may_answer:
@@ -80,16 +80,28 @@ class _ReplyRule:
         answer = self._text() if layout.output is None else answer_rule(layout.output)
         if layout.output and layout.answer_close:
             answer = concat(answer, optional(concat(layout.answer_close)))
+        if layout.bracket:
+            answer = self._or_prose(answer)
         if opener:
             return self._anchored([*branches, _branch(opener, answer)])
-        if layout.padded:
+        if layout.padded and not layout.bracket:
             answer = concat(optional(Pattern(r"\n{1,4}")), answer)
         return either(self._anchored(branches), answer) if branches else answer
 
-    def _text(self) -> Rule:
-        layout, close = self._layout, self._layout.answer_close
-        lead = self._dialect.interlude or ""
-        stops = list(self._calls(lead)) if layout.calls_follow_text else []
+    def _or_prose(self, answer: Rule) -> Rule:
+        """The typed answer, or free text that does not start with its bracket."""
+        text = rf"[^\s\{self._layout.bracket}]{_ANY}"
+        padded = concat(optional(Pattern(r"[ \n]{1,4}")), answer)
+        if self._dialect.answer_open:
+            return either(padded, self._text(f"{_PADDING}(?:{text})?"))
+        # A call with no text before it has a branch of its own.
+        return either(padded, self._text(_PADDING + text), EMPTY)
+
+    def _text(self, regex: str = "") -> Rule:
+        """Free text, and the calls that may follow it."""
+        layout = self._layout.as_text
+        close, lead = layout.answer_close, self._dialect.interlude or ""
+        stops = list(self._calls(lead, layout)) if layout.calls_follow_text else []
         if close:
             # Where a call starts as an answer ends, the whitespace between commits to neither.
             after = (it.removeprefix(close) for it in layout.openings(lead) if it.startswith(close))
@@ -98,7 +110,8 @@ class _ReplyRule:
         # A trigger fires where it stands, so only text that no trigger ends has to avoid them.
         triggers = dict.fromkeys(stop.trigger for stop in stops)
         banned = tuple(text for text in dict.fromkeys(layout.banned) if text not in triggers)
-        regex = _ANY if self._dialect.native or not self._dialect.answer_open else rf"\S{_ANY}"
+        is_free = self._dialect.native or not self._dialect.answer_open
+        regex = regex or (_ANY if is_free else rf"\S{_ANY}")
         # Once a call has been shown, the rest of its markup is text too.
         markup = (*banned, *filter(MARKER.search, triggers))
         stray = mentions.using(layout.mention, banned, before=markup)
@@ -116,15 +129,22 @@ class _ReplyRule:
         layout = self._layout
         padding = _PADDING if layout.padded else ""
         beside_text = layout.may_answer and not self._dialect.answer_open
-        lazy = [it for it in branches if beside_text and (MARKER.match(it[0]) or not layout.output)]
+        lazy = [it for it in branches if beside_text and not self._starts_as_value(it.trigger)]
         options = list(_after(lazy, padding))
         if spelled := [concat(_as_in_json(it[0]), it[1]) for it in branches if it not in lazy]:
             gap = optional(Pattern(r"[ \n]{1,4}")) if padding else EMPTY
             options.append(concat(gap, either(*spelled)))
         return either(*options)
 
-    def _calls(self, lead: str) -> Iterator[_Branch]:
-        for opening in self._layout.openings(lead):
+    def _starts_as_value(self, start: str) -> bool:
+        """Whether a typed answer might begin as this call does."""
+        if not self._layout.output or MARKER.match(start):
+            return False
+        return start.startswith(self._layout.bracket)
+
+    def _calls(self, lead: str, layout: Layout | None = None) -> Iterator[_Branch]:
+        layout = layout or self._layout
+        for opening in layout.openings(lead):
             if is_distinctive(opening):
                 start = trigger(literal_start(opening))
                 yield _Branch(
@@ -132,7 +152,7 @@ class _ReplyRule:
                 )
                 continue
             for name, body in self._bodies.items():
-                head, start = fill(opening, name=name), self._layout.named_trigger(opening, name)
+                head, start = fill(opening, name=name), layout.named_trigger(opening, name)
                 yield _Branch(
                     start, concat(_spelled(head[len(start) :]), body, self._after_first_call)
                 )

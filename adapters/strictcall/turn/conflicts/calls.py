@@ -44,7 +44,7 @@ def intended_call(
         else _start_of_calls(transcript, layout, span[0])
     )
     # The caller demands the first call, so there only its name is the model's.
-    is_required = request.must_call and not earlier
+    is_required = request.must_call and not (earlier or layout.prose)
     name_at = transcript.text.rfind(document.tool.name, 0, span[1])
     for own in departures:
         before = len(text_of(transcript.plan.vocabulary, own[:-1]))
