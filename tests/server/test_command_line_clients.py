@@ -18,7 +18,7 @@ from tests.server.clients import (
     function,
     namespace,
 )
-from tests.server.replies import QUESTION, call, events
+from tests.server.replies import QUESTION, SMALL, call, events
 from tests.support.http import serving
 from tests.support.shop import user
 from tests.support.tiny import AGENT_TEMPLATE
@@ -203,3 +203,13 @@ def test_a_system_message_can_be_cleared_by_the_next_user_message(post, script):
     post("/messages", {"messages": [*user("Hi"), note]})
     post("/messages", {"messages": [*user("Hi"), note, *user("Again")]})
     assert ["Whisper." in prompt for prompt in script.prompts] == [True, False]
+
+
+def test_a_conflict_in_a_stream_has_its_conflicts_and_is_not_to_be_retried(post, script):
+    script.say(('{"count": 25}', '{"count": 2}'))
+    fields = {"grammar_json_functions": SMALL, "on_conflict": "raise", "stream": True}
+    *_, error, failed = post("/responses", {"input": "25 kettles", **fields})
+    assert failed["response"]["error"]["code"] == "invalid_prompt"
+    for event in (error, post("/messages", {"messages": user("25 kettles"), **fields})[-1]):
+        assert event["error"]["code"] == "schema_conflict"
+        assert event["error"]["conflicts"][0]["wanted"] == 25

@@ -85,6 +85,9 @@ class ResponseWriter(BlockWriter):
         error = error_body(failure)["error"]
         # OpenAI's client raises for an event that has an `error`, and lets others pass unseen.
         flat = {"code": failure.code, "message": failure.message, "param": None, "error": error}
+        if failure.status < 500 and failure.code != "context_length_exceeded":
+            # The stream has had its 200. Codex CLI repeats a request that fails with another code.
+            error = error | {"code": "invalid_prompt"}
         response = self._response("failed", error=error)
         return [self._event("error", **flat), self._event("response.failed", response=response)]
 
