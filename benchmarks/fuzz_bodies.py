@@ -30,7 +30,17 @@ PATHS = {"chat": "/chat/completions", "responses": "/responses", "messages": "/m
 MAX_TOKENS = 12
 # `json.dumps` cannot write these, so they replace a mark in its text.
 RAW = [
-    *["1e999", "-1e999", "1e-999", "1e-99999999", "0.10000000000000000001", "1.50", "NaN", "-0.0"],
+    *[
+        "1e999",
+        "-1e999",
+        "1e-999",
+        "1e-99999999",
+        "0.10000000000000000001",
+        "1.50",
+        "2e0",
+        "NaN",
+        "-0.0",
+    ],
     *["9" * 400, "9" * 5000, "0." + "1" * 4000],
 ]
 DEEP = [

@@ -111,3 +111,13 @@ def test_a_remote_conflict_is_exact(agent_model, remote, monkeypatch):
     with pytest.raises(strictcall.ConflictError) as raised:
         strictcall.Generator(remote, int)("Go")
     assert repr(raised.value.conflicts) == repr((conflict,))
+
+
+def test_an_option_or_a_schema_may_spell_a_number_in_any_way(http):
+    schema = '{"type": "number", "minimum": 2.50, "maximum": 25e-1, "multipleOf": 0.50}'
+    options = '"temperature": 0.70, "min_p": 1e-5, "logit_bias": {"5": 1.00}, "timeout": 6E1'
+    body = (
+        f'{{"prompt": "a", "on_conflict": "allow", "grammar_json_functions": {schema}, {options}}}'
+    )
+    response = http.post("/completions", content=body)
+    assert float(response.json()["choices"][0]["text"]) == 2.5

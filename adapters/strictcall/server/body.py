@@ -1,6 +1,7 @@
 """Reads the body of a request, within limits."""
 
 import asyncio
+import numbers
 import re
 from typing import Any
 
@@ -82,7 +83,9 @@ def _check_template_switches(switches: Any) -> None:
         raise InvalidRequestError("chat_template_kwargs must be an object.")
     for name, value in switches.items():
         plain = (
-            _SWITCH.fullmatch(value) if isinstance(value, str) else isinstance(value, int | float)
+            _SWITCH.fullmatch(value)
+            if isinstance(value, str)
+            else isinstance(value, numbers.Number)
         )
         if "template" in name or not plain:
             raise InvalidRequestError(

@@ -9,19 +9,10 @@ from typing import Any, NoReturn
 from strictcall import exact_json
 from strictcall.stopping import checkpoint
 
-# Their numbers are shown to the model, so 1.50 keeps its last digit.
-_CONVERSATIONS = ("messages", "input")
-
 
 def read_json(text: str) -> Any:
-    """A request's fields. Raises `ValueError`."""
-    fields = json.loads(text, parse_float=_fraction, parse_int=_integer, parse_constant=_refuse)
-    if not isinstance(fields, dict):
-        return fields
-    return {
-        name: value if name in _CONVERSATIONS else exact_json.plain(value)
-        for name, value in fields.items()
-    }
+    """A fraction is a float if that prints the same, and else a `Decimal`. Raises `ValueError`."""
+    return json.loads(text, parse_float=_fraction, parse_constant=_refuse)
 
 
 def write_json(value: Any) -> str:
@@ -41,10 +32,12 @@ def _integer(text: str) -> int:
     return int(text)
 
 
-def _fraction(text: str) -> Decimal:
-    """Most readers would take 1e999 for infinity, and arithmetic on 1e-999999 does not end."""
+def _fraction(text: str) -> float | Decimal:
     checkpoint()
-    if len(text) <= exact_json.MAX_DIGITS and not math.isinf(float(text)):
+    if repr(rounded := float(text)) == text:
+        return rounded
+    # Most readers would take 1e999 for infinity, and arithmetic on 1e-999999 does not end.
+    if len(text) <= exact_json.MAX_DIGITS and not math.isinf(rounded):
         with contextlib.suppress(InvalidOperation):
             if abs((number := Decimal(text)).adjusted()) <= exact_json.MAX_DIGITS:
                 return number

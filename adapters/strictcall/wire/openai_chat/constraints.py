@@ -1,6 +1,7 @@
 """Reads the fields that constrain a reply's content, in the spellings of several servers."""
 
 from collections.abc import Callable, Mapping
+from numbers import Number
 from typing import Any
 
 from strictcall.errors import InvalidRequestError, SchemaError
@@ -121,7 +122,7 @@ def _schema(value: Any) -> Output | None:
 
 def _is_data(value: Any) -> bool:
     """Data is never taken for a type: Pydantic would evaluate a string as an annotation."""
-    return isinstance(value, Mapping | list | str | int | float | None)
+    return isinstance(value, Mapping | list | str | Number | None)
 
 
 READERS: dict[str, Callable[[Any], Output | None]] = {
