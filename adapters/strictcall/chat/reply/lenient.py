@@ -332,7 +332,7 @@ def _tag_syntax(dialect: Dialect) -> _TagSyntax:
     followers = f"{separator}{opening}" + (f"|{closing}" if tags.item else "")
     # A bracket is common in a string, so it ends the call only before what can follow a call.
     section_close = loosely(dialect.section_close)
-    after_call = rf"[ ]*(?:{section_close}[ ]*[\n<]|[\n<]|,\s*[\w.-]+\()" * dialect.keywords
+    after_call = rf"[ ]*(?:{section_close}[ ]*[\n<]|[\n<]|,\s*[\w.: -]+\()" * dialect.keywords
     return _TagSyntax(
         start=regex.compile(rf"\s*{loosely(tags.start)}"),
         opening=regex.compile(rf"(?:{separator})?\s*{opening}"),

@@ -110,7 +110,8 @@ def _findings(
             given = wanted in known_tools or is_mentioned(wanted, conventions)
         elif keyword == "additionalProperties":
             # A typed result is asked for its own fields, whatever else the text has.
-            given = not document.is_result and is_given(wanted, conventions)
+            # A flag such as `dry_run` has no spelling to find, and may change what a call does.
+            given = not document.is_result and (wanted is True or is_given(wanted, conventions))
         elif means_absent(wanted) and not isinstance(wanted, str) and document.schema:
             given = _is_invented(written, Place(document.schema, path), conventions)
         else:

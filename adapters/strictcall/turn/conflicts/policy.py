@@ -101,36 +101,46 @@ def told(request: Request, reply: Reply, findings: Sequence[Finding]) -> Request
 
 def substitutes(plan: Plan, first: Reply, findings: Sequence[Finding], second: Reply) -> bool:
     """Whether the model, once told, bends the call itself, where it should have asked."""
-    is_default = plan.request.options.on_conflict is None
-    for conflict, path, _ in findings:
-        name = first.tool_calls[conflict.call or 0].name
-        if is_default and not conflict.given:
-            continue
-        if conflict.keyword == TOOL:
-            if _count(second, name) > _count(first, name) - sum(_stand_ins(findings, name)):
-                return True
-            continue
-        values = [value for tool, value in _values(second, path) if is_default or tool == name]
-        if not is_default:
-            if conflict.written in values:
-                return True
-        elif conflict.reason.endswith(AMBIGUOUS) and values:
-            return True
-        elif not _adds_up(values, conflict.wanted):
-            # A value of a call that was not refused is no stand-in for this one.
-            others = [value for _, value in _values(first, path, but=findings)]
-            new = [value for value in values if value not in others]
-            if not all(value != conflict.written and _is_from(plan, value) for value in new):
-                return True
-    return False
+    if plan.request.options.on_conflict == "tell":
+        return any(_repeats(first, finding, second) for finding in findings)
+    # Its own idea, it may correct.
+    return any(
+        _repeats(first, finding, second) or _replaces(plan, first, findings, finding, second)
+        for finding in findings
+        if finding.conflict.given
+    )
 
 
-def _count(reply: Reply, name: str) -> int:
-    return sum(call.name == name for call in reply.tool_calls)
+def _repeats(first: Reply, finding: Finding, second: Reply) -> bool:
+    """Whether the second reply has what the grammar had made of the first."""
+    conflict, path, _ = finding
+    bent = first.tool_calls[conflict.call or 0]
+    if conflict.keyword in (TOOL, "additionalProperties"):
+        return any(
+            (it.name, it.arguments) == (bent.name, bent.arguments) for it in second.tool_calls
+        )
+    values = [value for name, value in _values(second, path) if name == bent.name]
+    return conflict.written in values and not _adds_up(values, conflict.wanted)
 
 
-def _stand_ins(findings: Sequence[Finding], name: str) -> Iterator[bool]:
-    return (it.conflict.keyword == TOOL and it.conflict.written == name for it in findings)
+def _replaces(
+    plan: Plan, first: Reply, findings: Sequence[Finding], finding: Finding, second: Reply
+) -> bool:
+    """Whether the second reply has, in a given value's place, one that nobody gave."""
+    conflict, path, _ = finding
+    if conflict.keyword == TOOL:
+        stand_ins = {it.conflict.call for it in findings if it.conflict.keyword == TOOL}
+        meant = [it.name for index, it in enumerate(first.tool_calls) if index not in stand_ins]
+        return conflict.written not in meant and conflict.written in (
+            it.name for it in second.tool_calls
+        )
+    values = [value for _, value in _values(second, path)]
+    if conflict.reason.endswith(AMBIGUOUS):
+        return bool(values)
+    # A value of a call that was not refused is no stand-in for this one.
+    others = [value for _, value in _values(first, path, but=findings)]
+    is_given = (value in others or _is_from(plan, value) for value in values)
+    return not (_adds_up(values, conflict.wanted) or all(is_given))
 
 
 def _values(
