@@ -17,10 +17,10 @@ from strictcall.chat.reply import mentions
 from strictcall.chat.reply.answer_call import ObjectParser, closing
 from strictcall.chat.reply.argument_rule import answer_key, answer_rule, optional
 from strictcall.chat.reply.layout import Layout, Thinking
+from strictcall.chat.reply.misplaced_calls import MisplacedCallParser
 from strictcall.chat.reply.parser import Parser, ReplyParser, TextParser, WithoutFirstSpace
 from strictcall.chat.reply.prose import ProseParser
 from strictcall.chat.reply.reply_rule import reply_rule
-from strictcall.chat.reply.strays import StrayCallParser
 from strictcall.chat.reply.unclosed_reasoning import EndInReasoning
 from strictcall.chat.source import TemplateSetting, sources
 from strictcall.errors import ArgumentWarning, InvalidRequestError, TemplateError, warn
@@ -294,7 +294,7 @@ class ChatFormat:
 def _parser(layout: Layout) -> Parser:
     if layout.prose:
         return ProseParser(layout)
-    return StrayCallParser(layout) if layout.tools else ReplyParser(layout)
+    return MisplacedCallParser(layout) if layout.tools else ReplyParser(layout)
 
 
 def _is_native(bound: BoundTemplate | str) -> bool:

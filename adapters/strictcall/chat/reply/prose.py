@@ -1,7 +1,7 @@
 """Reads a reply that may be calls, a typed answer, or prose that stands for that answer."""
 
 from strictcall.chat.reply.layout import Layout
-from strictcall.chat.reply.strays import StrayCallParser
+from strictcall.chat.reply.misplaced_calls import MisplacedCallParser
 from strictcall.messages import CallStart, Delta, ReasoningDelta, TextDelta
 
 
@@ -10,7 +10,7 @@ class ProseParser:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._parser = StrayCallParser(layout)
+        self._parser = MisplacedCallParser(layout)
         # The text so far, while it may still be either the typed answer or prose.
         self._undecided: list[str] | None = [] if layout.bracket else None
         self._is_typed = False
@@ -56,6 +56,6 @@ class ProseParser:
 
     def _read_again(self, text: str) -> list[Delta]:
         """As free text, which calls may follow."""
-        self._parser, self._undecided = StrayCallParser(self._layout.as_text), None
+        self._parser, self._undecided = MisplacedCallParser(self._layout.as_text), None
         events = self._parser.feed(text)
         return self._sifted([it for it in events if not isinstance(it, ReasoningDelta)])

@@ -5,7 +5,7 @@ from typing import Self
 
 from strictcall.chat.reply import mentions
 from strictcall.chat.reply.layout import Layout
-from strictcall.chat.reply.strays import calls_at_end, may_end_in_reasoning
+from strictcall.chat.reply.misplaced_calls import calls_at_end, may_end_in_reasoning
 from strictcall.grammar.filters.base import Filter
 from strictcall.grammar.matcher import Mask, Matcher
 from strictcall.vocabulary import Vocabulary

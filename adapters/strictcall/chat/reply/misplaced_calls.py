@@ -37,7 +37,7 @@ _PROSE_AFTER_FENCE = re.compile(r"[}\]>]\s*```\s+[^\s`{\[]")
 _OTHER_FIRST_KEYS = ('{"type":"function"', '{"function":', '{"arguments":', '{"parameters":')
 
 
-class StrayCallParser:
+class MisplacedCallParser:
     """A `ReplyParser` that holds back prose for as long as it could be calls."""
 
     def __init__(self, layout: Layout) -> None:
