@@ -11,7 +11,7 @@ from typing import NamedTuple
 import babel
 import babel.numbers
 import regex
-import text_to_num
+import text_to_num  # type: ignore[import-untyped, unused-ignore]
 
 from strictcall.coercion import units
 from strictcall.coercion.conventions import Conventions

@@ -50,7 +50,7 @@ def _currency_words() -> set[str]:
 def _units(language: str) -> set[str]:
     locale = babel.Locale.parse(language)
     return {
-        _key(babel.units.format_unit(count, unit, length, locale=locale).strip("12"))
+        _key(babel.units.format_unit(count, str(unit), length, locale=locale).strip("12"))
         for unit in locale.unit_display_names
         for length in ("long", "short")
         for count in (1, 2)
