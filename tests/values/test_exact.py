@@ -81,6 +81,8 @@ def test_only_a_bound_ends_a_number(tiny, schema, allowed, refused):
 
 
 def test_validation_is_exact():
+    with pytest.raises(InvalidValueError, match="4300 digits"):
+        schema_of(int).load("1" * 4301)
     for schema, valid, invalid in [
         ({"maximum": 1}, "1.000", "1.00000000000000000001"),
         ({"multipleOf": 0.01}, "12345678901234567890.13", "12345678901234567890.131"),

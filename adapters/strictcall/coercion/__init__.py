@@ -67,16 +67,19 @@ def readings(
 
 
 def localized(value: Any, conventions: Conventions) -> Any:
-    """A valid value that misreads the conversation's 1.200 or 03/04/2024, as `locale` reads it.
+    """Corrects a valid value that misreads the conversation's 1.200 or 03/04/2024.
 
-    Any other value comes back as it is. So does every value if there is no `locale`.
+    That takes a `locale` or, for a number, amounts that leave no doubt. Other values stay.
     """
-    if not conventions.locale or not (isinstance(value, str) or exact_json.is_number(value)):
+    if not (isinstance(value, str) or exact_json.is_number(value)):
         return value
     text = _text(value)
-    if _MAY_BE_GROUPED.fullmatch(text) and (amount := numbers.miscopied(text, conventions)):
-        return exact_json.spell(amount) if isinstance(value, str) else _as_json(amount)
-    if (found := _ISO_DATE.match(text)) and (day := dates.misread(found[0], conventions)):
+    is_known = _MAY_BE_GROUPED.fullmatch(text) and numbers.is_mark_certain(conventions)
+    if is_known and (amount := numbers.miscopied(text, conventions)):
+        # A number even for a string, so that a place which takes only text keeps its text.
+        return _as_json(amount)
+    found = _ISO_DATE.match(text) if conventions.locale else None
+    if found and (day := dates.misread(found[0], conventions)):
         return day.isoformat() + text[found.end() :]
     return value
 

@@ -78,6 +78,10 @@ def miscopied(digits: str, conventions: Conventions) -> Decimal | None:
     return found[0] if len(found) == 1 and found[0] != Decimal(digits) else None
 
 
+def is_mark_certain(conventions: Conventions) -> bool:
+    return bool(conventions.locale or conventions.once(_decimal_marks).sure)
+
+
 def mentioned(conventions: Conventions) -> set[Decimal]:
     """Whatever a number of the conversation may stand for. Signs are left out."""
     found: set[Decimal] = set()
