@@ -35,7 +35,7 @@ VOCABULARY = Vocabulary(
 COMPILER = Compiler(VOCABULARY)
 STEPS = 12
 
-COUNTS = [0, 1, 2, 3, 17, 100, 999, 20_000, 999_999_999, 2**31, 2**32, 10**30]
+COUNTS = [1, 2, 3, 17, 100, 0, 999, 20_000, 999_999_999, 2**31, 2**32, 10**30]
 REGEX_ATOMS = [
     *"aaaabb1 .é😀^$",
     *r"\d \w \W \s \S \n \. \\ \x00 \ud800 \U0010ffff \UFFFFFFFF \p{L} \P{Lu} \b \1 \Z".split(),
@@ -54,9 +54,19 @@ SCRAPS = [
 ]
 
 
+class Random(random.Random):
+    """Each input has its own rate of odd parts, or few long ones would get past the reader."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.oddness = self.choice([0, 0.02, 0.25])
+
+    def mostly_first(self, choices, first):
+        return self.choice(choices if self.random() < self.oddness else choices[:first])
+
+
 def count(rng):
-    pool = COUNTS if rng.random() < 0.25 else COUNTS[:5]
-    low, high = sorted(rng.choices(pool, k=2))
+    low, high = sorted([rng.mostly_first(COUNTS, 5), rng.mostly_first(COUNTS, 5)])
     return rng.choice(["?", "?", "*", "+", "+", f"{{{low}}}", f"{{{low},}}", f"{{{low},{high}}}"])
 
 
@@ -73,19 +83,15 @@ def expression(rng, atom, depth, *, groups=("(",), gap=" "):
     return "|".join(gap.join(item() for _ in range(rng.randint(1, 3))) for _ in options)
 
 
-def mostly_first(rng, choices, first):
-    return rng.choice(choices if rng.random() < 0.2 else choices[:first])
-
-
 def regex(rng, depth=3):
-    groups = REGEX_GROUPS if rng.random() < 0.2 else REGEX_GROUPS[:6]
-    return expression(rng, lambda: mostly_first(rng, REGEX_ATOMS, 9), depth, groups=groups, gap="")
+    groups = REGEX_GROUPS if rng.random() < rng.oddness else REGEX_GROUPS[:6]
+    return expression(rng, lambda: rng.mostly_first(REGEX_ATOMS, 9), depth, groups=groups, gap="")
 
 
 def bodies(rng, names, terminal, write):
     """A body for each name. Most references lead to later rules, so most grammars can end."""
     for index, name in enumerate(names):
-        later = names if rng.random() < 0.15 else names[index + 1 :]
+        later = names if rng.random() < max(rng.oddness, 0.05) else names[index + 1 :]
 
         def atom(later=later):
             return rng.choice(later) if later and rng.random() < 0.45 else terminal()
@@ -101,7 +107,7 @@ def gbnf(rng):
     rules = bodies(
         rng,
         rule_names(rng, "root"),
-        lambda: mostly_first(rng, GBNF_ATOMS, 11),
+        lambda: rng.mostly_first(GBNF_ATOMS, 11),
         lambda atom: expression(rng, atom, 1),
     )
     return "".join(f"{name} ::= {body}\n" for name, body in rules)
@@ -165,13 +171,13 @@ def inflated(rng, text):
 
 
 def make_input(kind, number, *, large=True):
-    rng = random.Random(f"{kind} {number}")
+    rng = Random(f"{kind} {number}")
     text = {"gbnf": gbnf, "yacc": yacc, "lark": lark}.get(kind, regex)(rng)
     if kind == "pattern" and rng.random() < 0.6:
         text = f"^(?:{text})$"
     if rng.random() < 0.05 and large:
         text = inflated(rng, text)
-    for _ in range(rng.choice([0, 0, 0, 1, 1, 3])):
+    for _ in range(rng.choice([0, 0, 0, 0, 1, 3])):
         text = damaged(rng, text)
     return text
 

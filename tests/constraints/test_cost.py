@@ -80,8 +80,9 @@ def test_what_is_large_but_cheap_still_runs():
     for syntax, source, text in [
         ("regex", "a{0,2000000000}b", "aab"),
         ("regex", "|".join(f"w{it}s?" for it in range(3000)), "w2999s"),
-        ("regex", "ab" * 8000, "ab" * 8000),
-        ("gbnf", r'root ::= [a-\UFFFFFFFF] [^\uD800-\uDFFF] "b"{9000}', "éa" + "b" * 9000),
+        ("regex", "ab" * 5500, "ab" * 5500),
+        ("gbnf", 'root ::= "a"{0} "b"{ 0, 0 } "c"{0,} "d"{0,1}', "ccd"),
+        ("gbnf", r'root ::= [a-\UFFFFFFFF] [^\uD800-\uDFFF] "b"{900}', "éa" + "b" * 900),
         ("lark", 'start: "a"i? /b/i* ' + '"c"? "d" ' * 1100, "AB" + "d" * 1100),
     ]:
         output = fuzz_grammars.text_output(syntax, source)
@@ -114,15 +115,26 @@ def test_endless_forced_text_fails_only_its_request(tiny, output):
     assert Generator(tiny, Regex("ok"))("Go") == "ok"
 
 
-def test_a_costly_pattern_is_refused_with_its_path():
-    with pytest.raises(SchemaError, match=f"#/properties/a.*{ROW}"):
-        schema_of({"properties": {"a": {"pattern": "a?" * 1001}}})
+@pytest.mark.parametrize(("part", "cause"), [("a?", ROW), (r"\p{L}", "too many large classes")])
+def test_a_costly_pattern_is_refused_with_its_path(part, cause):
+    with pytest.raises(SchemaError, match=f"#/properties/a.*{cause}"):
+        schema_of({"properties": {"a": {"pattern": part * 1001}}})
 
 
 @pytest.mark.parametrize("member", [r"\ud800", r"\ud800-\udfff", r"\UFFFFFFFF"])
 def test_a_pattern_leaves_out_what_is_no_character(member):
     rule = schema_of({"type": "string", "pattern": f"^(?:a|[{member}])$"}).rule()
     assert admits(ENGINES["llguidance"].compile(rule), '"a"')
+
+
+@pytest.mark.parametrize("end", [r"[^\s\S]", r"\U0010ffff"])
+def test_outlines_does_not_follow_a_loop_with_no_way_out(end):
+    rule = fuzz_grammars.text_output("regex", f"b|a+{end}").rule
+    assert admits(Compiler(VOCABULARY).matcher("key", rule, "auto"), "a\U0010ffff") == ("U" in end)
+    matcher = ENGINES["outlines"].compile(rule())
+    with pytest.raises(GrammarError, match=ENDLESS):
+        matcher.advance(b"a")
+        matcher.forced()
 
 
 def test_ordinary_schemas_need_no_guard():

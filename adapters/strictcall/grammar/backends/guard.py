@@ -120,7 +120,11 @@ class Probe:
                 else:
                     forced.append(allowed.bit_length() - 1)
                     matcher.consume_token(forced[-1])
-                    self._check_forced(forced, deadline)
+                    self._check_length(forced)
+                if len(forced) % 16 == 0:
+                    checkpoint()
+                    if time.thread_time() > deadline:
+                        raise _slow_error()
         self._ahead += len(forced)
         self._recent = (self._recent + forced)[-_SHOWN:]
         return self._choices
@@ -134,17 +138,13 @@ class Probe:
         if self._seconds < 0:
             raise _slow_error()
 
-    def _check_forced(self, forced: bytearray, deadline: float) -> None:
+    def _check_length(self, forced: bytearray) -> None:
         if len(forced) > self._most_forced:
             raise GrammarStepError(
                 f"The constraint forces text that never ends, or is over {MAX_FORCED:,} bytes "
                 f"long: {_shown(forced[:_SHOWN])} and so on. Look for a very large count, or a "
                 "terminal that can swallow the next one, as the first does in /a+/ /a+/."
             )
-        if len(forced) % 16 == 0:
-            checkpoint()
-            if time.thread_time() > deadline:
-                raise _slow_error()
 
     def explore(self) -> None:
         """Takes a few ways into the grammar, to find now what would fail during a reply."""
@@ -158,7 +158,6 @@ class Probe:
     def walk(self, pick: random.Random, tried: _Tried) -> None:
         """At each choice it prefers a byte that was seldom taken from the same set."""
         for _ in range(_CHOICES):
-            checkpoint()
             if not (allowed := self.pass_forced()):
                 break
             options = _listed(allowed)

@@ -21,20 +21,24 @@ MAX_RULES = 60_000
 # Any thread has the stack for this many rules, and a grammar this short is soon compiled.
 _FEW_RULES = 64
 _FEW_CHARACTERS = 1_000
+# About a third of a second of work in the lexer.
+_FUEL = 5_000_000
 _NO_FORCING = '%llguidance {"no_forcing": true}\n'
+# A dead end or a limit. Any other error is a token that should not have been given.
+_GRAMMARS_FAULT = ("NoExtension", "lexer error", "parser error", "Parser Error: Current row")
 _QUICK = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False)
 
 
 def _limits(grammar: str) -> LLParserLimits:
-    """The defaults refuse real schemas. A short grammar gets fuel for about half a second."""
-    fuel = 5_000_000 + 100 * len(grammar)
+    """The defaults refuse real schemas. These grow with the grammar, so a short one is cheap."""
+    fuel = _FUEL + 2_000 * len(grammar)
     return LLParserLimits(
         max_items_in_row=100_000,
         initial_lexer_fuel=min(fuel, 50_000_000),
         step_lexer_fuel=min(fuel, 20_000_000),
         step_max_items=1_000_000,
         max_lexer_states=1_000_000,
-        max_grammar_size=5_000_000,
+        max_grammar_size=500_000,
         precompute_large_lexemes=False,
         verbose_errors=False,
     )
@@ -76,7 +80,7 @@ class LLGuidance:
         grammar = to_lark(rule)
         matcher = _new_matcher(self._tokenizer, grammar)
         if matcher.is_error():
-            if "symbols.len()" in matcher.get_error():
+            if any(map(matcher.get_error().__contains__, ("symbols.len()", "number of symbols"))):
                 raise GrammarError(
                     "The grammar has over 65,000 symbols. Use fewer tools or smaller schemas."
                 )
@@ -174,7 +178,7 @@ class LLGuidanceMatcher:
         if not self._matcher.is_error():
             return
         problem = self._matcher.get_error()
-        if not problem.startswith(("NoExtension", "lexer error", "Too many", "Current row")):
+        if not problem.startswith(_GRAMMARS_FAULT):
             raise GenerationError(f"The grammar failed: {problem:.500}")
         self.broken.set()
         raise step_error(problem)

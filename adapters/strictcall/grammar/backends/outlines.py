@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import outlines_core
 
-from strictcall.errors import GenerationError, GrammarError
+from strictcall.errors import GenerationError, GrammarError, GrammarStepError
 from strictcall.grammar.backends.thread import on_own_thread
 from strictcall.grammar.matcher import Mask, unpack_mask
 from strictcall.grammar.regex import chars
@@ -75,10 +75,12 @@ def is_small(rule: Rule) -> bool:
     if _length(rule) > _SMALL_LENGTH:
         return False
     try:
-        states, wide = _measure(plain(rule), _SMALL_STATES)
+        regular = plain(rule)
+        states, wide = _measure(regular, _SMALL_STATES)
     except (NotRegularError, TooLargeError):
         return False
-    return states <= _SMALL_STATES and not wide
+    # An index keeps the ways that lead to an empty class, so a reply could get stuck in one.
+    return states <= _SMALL_STATES and not wide and chars.spell(()) not in write(regular, _spell)
 
 
 def _length(rule: Rule, depth: int = 4) -> float:
@@ -144,8 +146,14 @@ class _Index:
         return self._forced[state]
 
     def _forced_bytes(self, state: int) -> bytes:
-        data = b""
+        data, seen = b"", set()
         while not self.native.is_final_state(state):
+            if state in seen:
+                raise GrammarStepError(
+                    'With backend="outlines" this constraint forces text that never ends: it has '
+                    'a class that matches nothing, or only U+10FFFF. Use backend="auto".'
+                )
+            seen.add(state)
             allowed = self._engine.bytes[self.mask(state)[self._engine.bytes]]
             if len(allowed) != 1:
                 break

@@ -1,8 +1,9 @@
-"""Runs a native compiler on a thread of its own, which the request can stop waiting for.
+"""Runs long native work on a thread of its own, which the request can stop waiting for.
 
 The thread has a large stack: llguidance recurses once per rule, and an overflow ends the process.
 """
 
+import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -20,10 +21,11 @@ _setting = threading.Lock()
 
 def on_own_thread(call: Callable[[], _T], depth: int = 0) -> _T:
     result: Future[_T] = Future()
+    context = contextvars.copy_context()
 
     def run() -> None:
         try:
-            result.set_result(call())
+            result.set_result(context.run(call))
         except BaseException as error:
             result.set_exception(error)
 

@@ -50,6 +50,24 @@ def common(first: Ranges, second: Ranges) -> Ranges:
     return minus(first, minus(first, second))
 
 
+def with_other_case(ranges: Ranges) -> Ranges:
+    points, others = _case_pairs()
+    found = [
+        (other, other)
+        for low, high in ranges
+        for other in others[bisect.bisect_left(points, low) : bisect.bisect_right(points, high)]
+        if not low <= other <= high
+    ]
+    return merge([*ranges, *found])
+
+
+@functools.cache
+def _case_pairs() -> tuple[list[int], list[int]]:
+    swapped = ((point, chr(point).swapcase()) for point in range(0x3000))
+    pairs = {point: ord(text) for point, text in swapped if len(text) == 1 and ord(text) != point}
+    return list(pairs), list(pairs.values())
+
+
 def single(ranges: Ranges) -> bool:
     return len(ranges) == 1 and ranges[0][0] == ranges[0][1]
 

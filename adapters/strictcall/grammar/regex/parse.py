@@ -16,6 +16,8 @@ from strictcall.stopping import checkpoint
 
 _MAX_NESTING = 40
 _MAX_COUNT = 2**31 - 1
+# Of code points, in all classes together. Each is written out, and \p{L} has about 700.
+_MAX_RANGES = 100_000
 _CLASSES = {
     "d": ((48, 57),),
     "w": ((48, 57), (65, 90), (95, 95), (97, 122)),
@@ -70,6 +72,7 @@ class _Parser:
         self._source = source
         self._engine = engine
         self._at = 0
+        self._ranges = 0
         self._flags: set[str] = set()
         self._edits: list[tuple[int, int, str]] = []
 
@@ -80,10 +83,11 @@ class _Parser:
         return parsed
 
     def portable(self) -> str:
-        source = self._source
-        for start, end, text in reversed(self._edits):
-            source = source[:start] + text + source[end:]
-        return source
+        parts, done = [], 0
+        for start, end, text in self._edits:
+            parts += [self._source[done:start], text]
+            done = end
+        return "".join([*parts, self._source[done:]])
 
     def _options(self, depth: int) -> Anchored:
         if depth > _MAX_NESTING:
@@ -146,6 +150,9 @@ class _Parser:
             return self._inexact(ANY_TEXT)
         ranges = self._class() if self._take("[") else self._cased(self._char())
         ranges = chars.common(ranges, ALL)
+        self._ranges += len(ranges)
+        if self._ranges > _MAX_RANGES and not self._engine:
+            self._fail("it has too many large classes; write a count, as in \\p{L}{5}")
         if self._source[start] in "[]{}\\":
             self._edits.append((start, self._at, chars.spell_portably(ranges)))
         return {FREE: Chars(ranges)}
@@ -230,11 +237,7 @@ class _Parser:
         return chars.of(chr(_CONTROLS.get(char, ord(char))))
 
     def _cased(self, ranges: Ranges) -> Ranges:
-        if "i" not in self._flags:
-            return ranges
-        points = (range(low, high + 1) for low, high in chars.common(ranges, ((0, 0x2FFF),)))
-        others = (chr(point).swapcase() for span in points for point in span)
-        return chars.merge(ranges + chars.of("".join(it for it in others if len(it) == 1)))
+        return chars.with_other_case(ranges) if "i" in self._flags else ranges
 
     def _unicode(self, source: str) -> Ranges:
         try:

@@ -59,7 +59,7 @@ class _Parser:
         while tokens.peek().text not in ("", "|", ")") and tokens.peek(1).text != "::=":
             item = self._item(tokens.take(), depth)
             while tokens.peek().kind == "repeat":
-                item = self._rules.add(item) + _repeat(tokens.take())
+                item = _repeat(self._rules.add(item), tokens.take())
             items.append(item)
         return " ".join(items) or '""'
 
@@ -86,11 +86,13 @@ class _Parser:
         raise token.unexpected("a literal, a character class, a rule or a group")
 
 
-def _repeat(token: SourceToken) -> str:
+def _repeat(name: str, token: SourceToken) -> str:
     counts = [int(count) for count in re.findall(r"\d+", token.text)]
     if counts != sorted(counts):
         raise error_at(token.line, f"the bounds of {token.text} are the wrong way round.")
-    return "".join(token.text.split())
+    if counts[-1:] == [0] and not token.text.rstrip("} \t\r\n").endswith(","):
+        return '""'  # llguidance refuses an upper bound of 0.
+    return name + "".join(token.text.split())
 
 
 def _literal(char: str, token: SourceToken) -> str:

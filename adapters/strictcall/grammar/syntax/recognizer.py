@@ -9,6 +9,7 @@ from strictcall.errors import GrammarError
 from strictcall.grammar.backends.guard import Probe
 from strictcall.grammar.backends.lark import to_lark
 from strictcall.grammar.backends.llguidance import byte_matcher
+from strictcall.grammar.backends.thread import on_own_thread
 from strictcall.grammar.rules import Lark, Rule
 from strictcall.grammar.syntax.source import error_at
 from strictcall.stopping import checkpoint
@@ -24,7 +25,7 @@ def check_usable(rule: Rule, own_lines: bool = False) -> None:
     `own_lines` says that the rule is the user's own Lark, so its line numbers are theirs.
     """
     grammar = to_lark(rule)
-    Probe(_compile(rule, grammar, own_lines), len(grammar)).explore()
+    on_own_thread(Probe(_compile(rule, grammar, own_lines), len(grammar)).explore)
 
 
 def _compile(rule: Rule, grammar: str, own_lines: bool = False) -> LLMatcher:
