@@ -1,6 +1,6 @@
 """Installs a wheel or git URL in fresh environments outside the checkout, one extra at a time.
 
-python .ci/check_wheel.py dist/strictcall-0.2.0-py3-none-any.whl
+python .ci/check_wheel.py dist/strictcall-0.3.0-py3-none-any.whl
 """
 
 import os

@@ -42,7 +42,7 @@ from strictcall.result import Result
 from strictcall.schema import Quote
 from strictcall.starter import starter_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ArgumentWarning",
     "Choice",

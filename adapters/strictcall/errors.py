@@ -72,7 +72,7 @@ class InvalidResultError(GenerationError):
 
 
 class ConflictError(GenerationError):
-    """The model wanted a value that the schema refuses, and `on_conflict` forbids another."""
+    """The model wanted a value or a tool that the request refuses, and no other may stand in."""
 
     def __init__(self, message: str, partial: Any = None, conflicts: Sequence[Any] = ()) -> None:
         super().__init__(message, partial)
