@@ -85,8 +85,15 @@ def test_only_a_refused_value_that_the_text_gave_fails_a_piece(model, script):
     script.say(('[{"name": "Bo", "amount": 500}]', '[{"name": "Bo", "amount": 50}]'))
     with pytest.raises(strictcall.ConflictError, match="500"):
         run(model, "Bo owes 500.")
-    (result,) = run(model, "Bo owes 50.")
-    assert (result.value.amount, result.conflicts[0].wanted) == (50, 500)
+    script.say(('["loan"]', '["debt"]'), "Yes")
+    (result,) = run(model, "Bo owes 50.", {"enum": ["debt", "gift"]})
+    assert (result.value, result.conflicts[0].wanted) == ("debt", "loan")
+
+
+def test_an_item_that_the_model_wanted_outside_an_array_is_not_lost(model, script):
+    script.say('{"name": "Bo", "amount": 5}')
+    (error,) = run(model, "Bo owes 5.", return_exceptions=True)
+    assert error.conflicts[0].wanted == {"name": "Bo", "amount": 5}
 
 
 def test_documents_are_read_as_they_are_needed(model, tmp_path):

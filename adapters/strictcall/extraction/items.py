@@ -1,7 +1,5 @@
 """The items of a piece, and which of them two pieces found at the same place."""
 
-import json
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +7,6 @@ from strictcall.extraction.locations import Location
 from strictcall.extraction.pieces import Piece
 from strictcall.result import Result
 from strictcall.schema.search import Span
-
-_BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")
-_AFTER_ITEM = re.compile(r"\s*[\],]")
 
 
 @dataclass(frozen=True)
@@ -24,19 +19,6 @@ class Item:
         """Where a value stands in the whole document."""
         span = self.location.spans.get(path)
         return span and Span(self.piece.start + span.start, self.piece.start + span.end)
-
-
-def item_texts(reply: str) -> list[str]:
-    """The whole members of a JSON array, which may be cut off, as they were written."""
-    decoder, texts, position = json.JSONDecoder(), [], 0
-    while before := _BEFORE_ITEM.match(reply, position):
-        try:
-            _, position = decoder.raw_decode(reply, before.end())
-        except ValueError:
-            break
-        if _AFTER_ITEM.match(reply, position):
-            texts.append(reply[before.end() : position])
-    return texts
 
 
 def merge(earlier: list[Item], later: list[Item]) -> tuple[list[Item], list[Item]]:

@@ -91,6 +91,10 @@ class Locator:
             locations.append(Location(values, spans, anchor, is_repeat))
         return locations
 
+    def spells(self, value: Any) -> bool:
+        """Whether the text spells the value, or any that is nested in it."""
+        return any(map(self._mentions, stated(exact_json.dumps(value)).values()))
+
     def without(self, locations: Sequence[Location]) -> list[str]:
         """The parts of the text that are left without the rows of these items."""
         cuts = []

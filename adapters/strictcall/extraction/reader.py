@@ -13,11 +13,11 @@ from strictcall.errors import (
     RepetitionError,
     TruncatedError,
 )
-from strictcall.extraction.items import Item, item_texts
+from strictcall.extraction.items import Item
 from strictcall.extraction.locations import Location, Locator, normalised
 from strictcall.extraction.pieces import Piece
 from strictcall.extraction.prompts import Questions
-from strictcall.extraction.records import Record, entry_of
+from strictcall.extraction.records import Record, record_of
 from strictcall.messages import Reply, Request
 from strictcall.options.request import Options
 from strictcall.outputs.types import Choice, as_output
@@ -125,6 +125,20 @@ class Reader:
             reply = Reply(entry.text, "", (), "stop", entry.usage, entry.timings, entry.text)
             raise policy.error_for(dataclasses.replace(reply, conflicts=refused))
 
+    def _check_array(self, reply: Reply, locator: Locator) -> None:
+        """A conflict of the whole array goes with no item, and may stand for a lost one."""
+        lost = tuple(
+            conflict
+            for conflict in reply.conflicts
+            if not conflict.path
+            and isinstance(conflict.wanted, dict)
+            and locator.spells(conflict.wanted)
+        )
+        if lost and self._on_conflict is None:
+            raise policy.error_for(dataclasses.replace(reply, conflicts=lost))
+        if self.warns:
+            policy.warn_of(lost)
+
     def _describe(self, facts: list[Any], options: dict[str, Any]) -> str:
         prompt = [message.content for message in self._questions.for_items("")]
         return json.dumps([*facts, prompt, options], sort_keys=True, default=repr)
@@ -142,21 +156,23 @@ class Reader:
                 reply = yield self._for_items(parts, examples=examples, limit=limit)
             except TruncatedError as error:
                 reply, cut = error.partial, error
-            texts = item_texts(reply.text)
-            locations = locator.locate(texts)
-            if said_no is None and self._is_doubtful(locations):
+            self._check_array(reply, locator)
+            record = record_of(reply)
+            locations = locator.locate(entry.text for entry in record)
+            held = self._held(record, locations, locator)
+            # One item that is spelled out in full vouches for the others.
+            in_full = any(1 < len(it.spans) == len(it.values) for it in locations)
+            if said_no is None and len(held) < len(record) and not in_full:
                 said_no = (yield self._whether_any(text)).text == "No"
-            if said_no and not any(map(self._is_held, locations)):
+            if said_no and not held:
                 return []
             if cut is None:
-                return self._entries(reply, locations, said_no=bool(said_no))
+                return held if said_no else record
             repeats = [at for at, location in enumerate(locations) if location.is_repeat]
-            count = min(repeats, default=len(texts))
+            count = min(repeats, default=len(record))
             is_loop = len(repeats) > 1 or isinstance(cut, RepetitionError)
             if is_loop and any(location.anchor is not None for location in locations[:count]):
                 return (yield from self._read_past_loop(parts, count, examples, bool(said_no)))
-            if isinstance(cut, RepetitionError):
-                break
         assert cut
         raise cut
 
@@ -167,22 +183,25 @@ class Reader:
         options = request.options.model_copy(update={"on_conflict": "allow"})
         output = self._questions.array(count)
         reply = yield dataclasses.replace(request, options=options, output=output)
-        locator = Locator("\n".join(parts))
-        locations = locator.locate(item_texts(reply.text))
-        record = self._entries(reply, locations, said_no=said_no)
+        locator, record = Locator("\n".join(parts)), record_of(reply)
+        locations = locator.locate(entry.text for entry in record)
+        if said_no:
+            record = self._held(record, locations, locator)
         rest = locator.without(locations)
         if sum(map(len, rest)) >= sum(map(len, parts)):
             raise RepetitionError("The model repeats an item, and does not get past it.", reply)
         return record + ((yield from self._read(rest, examples=examples)) if rest else [])
 
-    def _entries(self, reply: Reply, locations: list[Location], *, said_no: bool) -> Record:
+    def _held(self, record: Record, locations: list[Location], locator: Locator) -> Record:
+        """The items that the text holds, as they were written or before the schema refused them."""
         return [
-            entry_of(reply, position, text)
-            for position, text in enumerate(item_texts(reply.text))
-            if not said_no or self._is_held(locations[position])
+            entry
+            for entry, location in zip(record, locations, strict=True)
+            if self._is_spelled(location)
+            or any(locator.spells(conflict.wanted) for conflict in entry.conflicts)
         ]
 
-    def _is_held(self, location: Location) -> bool:
+    def _is_spelled(self, location: Location) -> bool:
         """Whether the text spells two of its values, or all that a text could spell."""
         values = {path: it for path, it in location.values.items() if not isinstance(it, bool)}
         missing = [value for path, value in values.items() if path not in location.spans]
@@ -191,11 +210,6 @@ class Reader:
         if not has_a_number and (0 in missing or 1 in missing):
             return False
         return len(location.spans) > 1 or bool(location.spans and self._labels.issuperset(missing))
-
-    def _is_doubtful(self, locations: list[Location]) -> bool:
-        """One item that is spelled out in full vouches for the others."""
-        in_full = (1 < len(it.spans) == len(it.values) for it in locations)
-        return not (any(in_full) or all(map(self._is_held, locations)))
 
     def _for_items(
         self, parts: list[str], *, examples: bool = True, limit: int | None = None

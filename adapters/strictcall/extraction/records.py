@@ -1,6 +1,8 @@
 """What the model said of a piece, apart from the values that are loaded from it."""
 
 import dataclasses
+import json
+import re
 from typing import Any
 
 from strictcall import exact_json
@@ -10,10 +12,28 @@ from strictcall.result import Result, fields_of
 # A change to its JSON form needs a new checkpoint version.
 Record = list[Result[None]]
 
+_BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")
+_AFTER_ITEM = re.compile(r"\s*[\],]")
 
-def entry_of(reply: Reply, position: int, text: str) -> Result[None]:
-    """For the item at `position` of the reply's array."""
 
+def record_of(reply: Reply) -> Record:
+    return [_entry_of(reply, *item) for item in enumerate(_item_texts(reply.text))]
+
+
+def _item_texts(reply: str) -> list[str]:
+    """The whole members of a JSON array, which may be cut off, as they were written."""
+    decoder, texts, position = json.JSONDecoder(), [], 0
+    while before := _BEFORE_ITEM.match(reply, position):
+        try:
+            _, position = decoder.raw_decode(reply, before.end())
+        except ValueError:
+            break
+        if _AFTER_ITEM.match(reply, position):
+            texts.append(reply[before.end() : position])
+    return texts
+
+
+def _entry_of(reply: Reply, position: int, text: str) -> Result[None]:
     def within(path: str) -> str | None:
         inside = f"{path}/".startswith(f"/{position}/")
         return path.removeprefix(f"/{position}") if inside else None
@@ -58,12 +78,12 @@ def dumps(record: Record) -> str:
 def loads(text: str) -> Record:
     """Raises `ValueError` if it is no record."""
     try:
-        return list(map(_entry, exact_json.plain(exact_json.loads(text))))
+        return list(map(_stored_entry, exact_json.plain(exact_json.loads(text))))
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(repr(error)) from None
 
 
-def _entry(stored: dict[str, Any]) -> Result[None]:
+def _stored_entry(stored: dict[str, Any]) -> Result[None]:
     exact_json.loads(stored["text"])
     return Result(
         value=None,
