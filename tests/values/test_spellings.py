@@ -82,12 +82,17 @@ def test_what_is_no_number_has_no_reading(text):
         ("1,200", given("Summe 4.904,94"), ["1.200"]),
         ("1,200", given("Seats 12,14"), ["1.200", "1200"]),
         ("1.5", given(locale="de-DE"), ["1.5"]),
+        ("1,234.50", given("Total USD (1,234.50)"), ["-1234.50"]),
+        ("1,200", given("Net loss: ($1,200)"), ["-1200"]),
+        ("1,200", given("The laptop ($1,200) broke"), ["1200"]),
+        ("1,200", given("1,300 USD (1,200)"), ["1200"]),
+        ("1,200", given("Sales: 1,200, costs: (1,200)"), ["1200"]),
         ("5 m", given(), ["5", "5000000"]),
         ("2 Billionen", given(), ["2000000000000"]),
         ("1 Billion", given(locale="de"), ["1000000000000"]),
     ],
 )
-def test_the_locale_or_other_amounts_settle_the_separators(wanted, conventions, expected):
+def test_the_locale_or_the_text_settles_an_amount(wanted, conventions, expected):
     assert meanings(wanted, NUMBER, conventions) == expected
 
 

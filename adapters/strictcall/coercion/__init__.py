@@ -58,9 +58,8 @@ def readings(
     if text.lower() in _TRUTHS:
         yield [_TRUTHS[text.lower()]]
     amounts = _amounts(wanted, conventions)
-    yield [_as_json(amount) for amount in amounts]
-    # An integer's place takes 12500, and not 12500.00.
-    yield [int(amount) if amount == int(amount) else amount for amount in amounts]
+    for group in (_negatives(wanted, conventions), amounts):
+        yield [_as_json(amount) for amount in group]
     if patterned or any(choice[:1].isdigit() for choice in choices):
         yield [exact_json.spell(amount) for amount in amounts if not _CODE.match(text)]
         yield from _moments(text, conventions)
@@ -101,7 +100,8 @@ def is_same(wanted: Any, written: Any, conventions: Conventions) -> bool:
     if exact_json.is_number(written):
         number = exact_json.exact(written)
         is_equal = exact_json.is_number(wanted) and exact_json.exact(wanted) == number
-        return is_equal or _amounts(wanted, conventions, with_unit=True) == [number]
+        amounts = _amounts(wanted, conventions, with_unit=True)
+        return is_equal or [number] in (amounts, _negatives(wanted, conventions))
     if isinstance(written, bool):
         return _TRUTHS.get(_text(wanted).lower()) is written
     if _folded(_text(wanted)) == _folded(_text(written)):
@@ -126,6 +126,12 @@ def _amounts(wanted: Any, conventions: Conventions, *, with_unit: bool = False) 
     if abs(number.adjusted()) >= exact_json.MAX_DIGITS:
         return []
     return [numbers.miscopied(exact_json.spell(number), conventions) or number]
+
+
+def _negatives(wanted: Any, conventions: Conventions) -> list[Decimal]:
+    """A model that copies "USD (1,234.50)" as text often leaves the brackets behind."""
+    is_digits = isinstance(wanted, str) and wanted[:1].isdigit()
+    return numbers.bracketed(wanted, conventions) if is_digits else []
 
 
 def _as_json(amount: Decimal) -> int | Decimal:

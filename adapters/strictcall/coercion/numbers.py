@@ -32,6 +32,8 @@ _IN_TEXT = regex.compile(rf"(?<![\p{{Latin}}\d]|\d[.,])(?:RM|Rp|Rs|[A-Z]{{3}})?(
 _SPACED = regex.compile(r"(?<![\d.,])\d{1,3}(?:\p{Zs}\d{3}(?!\d))++(?:[.,]\d+)?")
 _NEXT_WORD = regex.compile(r" ?(%|\p{Han}|\p{L}+)")
 _LAST_WORD = regex.compile(r"(?r)(\p{Sc}|\p{L}+\.?) ?")
+# Before an amount's bracket stands a currency with no amount of its own, or a table's gap.
+_LEAD = regex.compile(r"(?r)(?:(?<!\d ?|\p{L})(\p{Sc}|[A-Z]{2,3}) ?|[:|] ?|\t|  )\(\p{Sc}?")
 # Dates, versions and hours have points too.
 _IN_PROSE = regex.compile(rf"(?i)(?<![\d.,/:]){_DIGITS}(?![/:]\d| ?(?:uhr|uur|h|[ap]\.?m)\b)")
 # text2num takes time quadratic in a text's length.
@@ -76,6 +78,12 @@ def miscopied(digits: str, conventions: Conventions) -> Decimal | None:
         return None
     found = readings(digits, conventions)
     return found[0] if len(found) == 1 and found[0] != Decimal(digits) else None
+
+
+def bracketed(text: str, conventions: Conventions) -> list[Decimal]:
+    """The readings of digits that the conversation has only as accounts write a negative."""
+    is_negative = conventions.once(_in_brackets).get(text, False)
+    return readings(f"({text})", conventions) if is_negative else []
 
 
 def is_mark_certain(conventions: Conventions) -> bool:
@@ -183,6 +191,18 @@ def _amounts(conventions: Conventions) -> Iterator[tuple[str, bool]]:
             before = _LAST_WORD.match(text, max(start - 12, 0), start)
             beside = (before[1] if before else "", _word_after(text, end), text[end : end + 2])
             yield found[0], any(units.is_currency(it.strip(), conventions) for it in beside)
+
+
+def _in_brackets(conventions: Conventions) -> dict[str, bool]:
+    """After a word, as in "the laptop (1,200)", brackets hold a remark and no negative."""
+    text = conventions.prose
+    negative: dict[str, bool] = {}
+    for found in _IN_PROSE.finditer(text):
+        start, end = found.span()
+        lead = text[end : end + 1] == ")" and _LEAD.match(text, max(start - 24, 0), start)
+        is_amount = lead and (not lead[1] or units.is_currency(lead[1], conventions))
+        negative[found[0]] = bool(is_amount) and negative.get(found[0], True)
+    return negative
 
 
 def _spellings(conventions: Conventions) -> set[str]:
