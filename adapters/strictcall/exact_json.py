@@ -6,6 +6,8 @@ from typing import Any
 
 import simplejson
 
+from strictcall.stopping import checkpoint
+
 # Python converts no longer integer from or to text.
 MAX_DIGITS = 4300
 
@@ -38,6 +40,7 @@ def dumps(value: Any, **options: Any) -> str:
 
 def plain(value: Any) -> Any:
     """The value with a float for each `Decimal` that a float can stand for."""
+    checkpoint()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,6 +1,7 @@
 """All work for a request ends with it, and a stream is never silent for long."""
 
 import contextlib
+import io
 import json
 import signal
 import socket
@@ -12,12 +13,15 @@ import anthropic
 import httpx
 import openai
 import pytest
+from PIL import Image
 
 import strictcall
 from strictcall import stopping
 from strictcall.engine.native.pooling import Pooler
+from strictcall.images import read_pixels
 from strictcall.runtime import Runtime
 from strictcall.server import event_stream
+from tests.engine.test_images import seeing
 from tests.support.http import serve_command, serving, wait_until
 from tests.support.shop import user
 from tests.support.tiny import write_tiny_reranker
@@ -124,6 +128,25 @@ def test_many_texts_let_one_pass_and_stop_when_their_client_leaves(
             assert requests(url) >= 1
         wait_until(lambda: requests(url) == 0)
     assert len(passes) < 500
+
+
+def test_large_images_hold_up_nobody_and_are_not_read_for_a_client_that_left(tmp_path, monkeypatch):
+    def read_slowly(url):
+        reads.append(url)
+        assert released.wait(30)
+        return read_pixels(url)
+
+    reads, released, file = [], threading.Event(), io.BytesIO()
+    monkeypatch.setattr("strictcall.engine.native.image_encoder.read_pixels", read_slowly)
+    Image.new("1", (8000, 8000)).save(file, "PNG")
+    parts = [strictcall.image_part(file.getvalue() + bytes(number)) for number in range(8)]
+    with seeing(tmp_path) as model, serving(model) as url:
+        with posted(url, CHAT, HELLO | {"messages": user(parts)}):
+            wait_until(lambda: reads)
+            assert httpx.post(url + CHAT, json=HELLO).is_success
+        released.set()
+        wait_until(lambda: requests(url) == 0)
+    assert len(reads) < 4
 
 
 def test_many_choices_leave_room_for_another_request(tiny_path):

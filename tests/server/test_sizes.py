@@ -49,6 +49,16 @@ def test_a_long_request_is_refused_before_it_is_rendered(http, monkeypatch, kind
     assert "characters" in response.text or "limit" in response.text
 
 
+def test_a_small_request_that_would_cost_much_is_refused(http):
+    endless = {"type": "lark", "value": "start: A A\nA: /a+/"}
+    refused = http.post(CHAT, json={"messages": user("Hi"), "grammar": endless, "max_tokens": 8})
+    assert (refused.status_code, refused.json()["error"]["code"]) == (400, "invalid_grammar")
+    data = f"data:text/plain;charset=punycode,{'a' * 400_000}-{'a' * 400_000}"
+    file = {"type": "file", "file": {"file_data": data}}
+    refused = http.post(CHAT, json={"messages": user([file])})
+    assert (refused.status_code, "punycode" in refused.text) == (400, True)
+
+
 def test_a_body_of_countless_values_is_refused_and_text_is_not_counted(http):
     refused = http.post(CHAT, content=b'{"messages": [' + b"[]," * 600_000 + b"[]]}")
     assert (refused.status_code, "keys and values" in refused.text) == (413, True)
