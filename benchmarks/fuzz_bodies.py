@@ -27,7 +27,7 @@ from tests.support.tiny import AGENT_TEMPLATE, write_tiny_model
 
 PATHS = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
 # A random model writes without end, which is no fault of a reader.
-MAX_TOKENS = 12
+MAX_TOKENS = 40
 # `json.dumps` cannot write these, so they replace a mark in its text.
 RAW = [
     *[

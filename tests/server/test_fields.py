@@ -249,3 +249,8 @@ def test_whatever_makes_a_prompt_long_is_refused_before_tokenising(http, path, n
 def test_tokens_that_a_grammar_cannot_use_are_the_requests_fault(http):
     fields = {"grammar": 'root ::= "a"+', "allowed_token_ids": [1]}
     assert http.post(CHAT, json=BODIES[CHAT] | fields).status_code == 422
+
+
+def test_a_description_that_is_no_string_is_no_server_error(http):
+    schema = {"type": "object", "description": ["a"]}
+    assert post(http, CHAT, "grammar_json_functions", schema).status_code == 200

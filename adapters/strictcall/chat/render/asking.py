@@ -52,7 +52,7 @@ def with_schema(
     """The conversation with a note that shows the answer's schema."""
     lead = "Give the final answer in JSON:" if request.tools and dialect.native else None
     lines = [lead or "Answer in JSON:", schema.get("description"), describe_fields(schema)]
-    note = "\n".join(filter(None, lines))
+    note = "\n".join(str(line) for line in lines if line)
     if dialect.native:
         return history.with_system_note(turns, note)
     if not request.tools:
