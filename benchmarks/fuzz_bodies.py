@@ -128,7 +128,9 @@ def make_input(kind, number, *, large=True):
 def load_app():
     with tempfile.TemporaryDirectory() as folder:
         path = write_tiny_model(Path(folder) / "tiny.gguf", template=AGENT_TEMPLATE)
-        return create_app(strictcall.Model(path, n_ctx=4096, n_threads=1, n_threads_batch=1))
+        return create_app(
+            strictcall.Model(path, n_ctx=4096, seed=0, n_threads=1, n_threads_batch=1)
+        )
 
 
 def refuse_constant(name):

@@ -12,7 +12,7 @@ from tests.support.tiny import AGENT_TEMPLATE
 
 @pytest.fixture(scope="module")
 def app(tiny_path):
-    with strictcall.Model(tiny_path, chat_template=AGENT_TEMPLATE, n_ctx=4096) as model:
+    with strictcall.Model(tiny_path, chat_template=AGENT_TEMPLATE, n_ctx=4096, seed=0) as model:
         yield create_app(model)
 
 
