@@ -111,7 +111,8 @@ class Generation:
         self._attempt = Attempt(plan, jobs, streaming=streaming)
         reply = yield from self._reply(jobs, streaming)
         if policy.raises(on_conflict, self._attempt.detector.findings()):
-            raise policy.error_for(reply)
+            # A given value is the cause, whatever the model tried in its place.
+            raise policy.error_for(bent if any(it.given for it in bent.conflicts) else reply)
         if policy.substitutes(plan, bent, findings, reply):
             raise policy.error_for(bent)
         shown = [entry.event for entry in first.buffer.entries[: first.released]]
