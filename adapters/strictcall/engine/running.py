@@ -105,6 +105,7 @@ class RunningJob:
         job = self.job
         self._prompt_done = self._prompt_done or time.perf_counter()
         if job.candidates:
+            row = sampler.adjust(row, job.sampling, self._output)
             self._deliver("stop", scores=sampler.scores(row, job.candidates))
             return
         scores = None if job.top_logprobs is None else sampler.logprobs(row)

@@ -28,7 +28,10 @@ def check(plan: Plan, buffer: ReplyBuffer) -> None:
     if len(buffer.documents) > MAX_CALLS:
         raise RepetitionError(f"The model made more than {MAX_CALLS:,} calls in one reply.")
     count = len(buffer.tokens)
-    if count < _LEAST_TOKENS or count % _EVERY or not buffer.documents:
+    # Only a value that is cut off is an error. Text comes back as far as it went.
+    if count < _LEAST_TOKENS or count % _EVERY or not any(it.schema for it in buffer.documents):
+        return
+    if all(token.forced for token in buffer.tokens[-_LEAST_TOKENS:]):
         return
     unit, repeats = _repeated_end([token.id for token in buffer.tokens])
     tokens = repeats * len(unit)

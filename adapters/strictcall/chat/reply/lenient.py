@@ -87,7 +87,7 @@ def read_document(
     ended: bool,
 ) -> Node:
     """Reads a call's arguments in `dialect`, or with none an answer. `ended`: no text follows."""
-    reader = _Reader(text, schema, dialect, conversation, ended)
+    reader = _Reader(readable(text), schema, dialect, conversation, ended)
     if dialect and dialect.tags:
         return reader.tags(start, ())
     if schema.root.types <= {"object", "array"}:
@@ -112,6 +112,11 @@ def read_name(text: str, start: int, dialect: Dialect, names: Sequence[str]) -> 
             return name
     word = _NAME.match(text, found.end())
     return word[0] if word else None
+
+
+def readable(text: str) -> str:
+    """With a mark for each byte that is no character, so that offsets stay as they are."""
+    return regex.sub(r"[\udc80-\udcff]", "\ufffd", text)
 
 
 def loosely(markup: str) -> str:

@@ -7,7 +7,7 @@ import regex
 
 from strictcall.chat.markup import fill
 from strictcall.chat.reply.layout import Layout, literal_start
-from strictcall.chat.reply.lenient import loosely, read_document, read_name
+from strictcall.chat.reply.lenient import loosely, read_document, read_name, readable
 from strictcall.coercion import is_same
 from strictcall.engine.job import Token
 from strictcall.schema.places import Refusal
@@ -63,7 +63,7 @@ def intended_call(
                 return None
             instead = _without_call(transcript, layout, start, is_first=not earlier)
             refusal = Refusal(TOOL, "it is no call to any of the tools")
-            return instead or IntendedValue((), probe.text[start:].strip(), refusal)
+            return instead or IntendedValue((), readable(probe.text[start:]).strip(), refusal)
     return None
 
 

@@ -124,7 +124,8 @@ class Reconciler:
         refusal = place.refusal(wanted)
         if not node.closed:
             if place.takes_any_text and not node.bare:
-                return self._leave(wanted)
+                # The text may stop inside a character.
+                return self._leave(wanted.rstrip("\ufffd"))
             return self._refuse(path, wanted, refusal) if refusal and wanted else self._leave()
         if refusal is None:
             return self._accepted(node, place)

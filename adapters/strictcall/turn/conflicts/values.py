@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from strictcall import exact_json
 from strictcall.chat.dialect import json_type
-from strictcall.chat.reply.lenient import Node, read_document
+from strictcall.chat.reply.lenient import Node, read_document, readable
 from strictcall.coercion import is_mentioned, is_same
 from strictcall.engine.job import Token
 from strictcall.outputs.text import ChoiceOutput
@@ -267,7 +267,7 @@ class ValueCheck:
         yield from probe.until(lambda: clause() is not None, _LONGEST_WORD)
         probe.close()
         self._refusals.settle(None, (), 0)
-        wanted = (clause() or probe.text[start:]).strip(_DECORATION)
+        wanted = readable(clause() or probe.text[start:]).strip(_DECORATION)
         spellings = (wanted, wanted.rpartition(":")[2].strip(_DECORATION))
         conventions, lead = self._plan.conventions, probe.text[:start]
         same = [it for it in options if any(is_same(own, it, conventions) for own in spellings)]
