@@ -1,7 +1,9 @@
 """Calls that a model writes in its reasoning, or as plain JSON."""
 
 import json
+from typing import Annotated
 
+import pydantic
 import pytest
 
 import strictcall
@@ -132,3 +134,26 @@ def test_an_invalid_draft_with_no_answer_after_it_is_an_error(script, tmp_path):
     script.say((draft, f"{draft}</think>"))
     with pytest.raises(strictcall.InvalidResultError, match=r"inside its reasoning.*count_stock"):
         read(load(tmp_path, THINKING))
+
+
+def test_one_that_a_validator_refuses_is_an_error_and_is_not_written_again(script, tmp_path):
+    def known(product):
+        if product == "kettle":
+            raise ValueError("we sell no kettles")
+        return product
+
+    product = Annotated[str, pydantic.AfterValidator(known)]
+    script.say((CALL, CALL.replace("kettle", "pan")))
+    with pytest.raises(strictcall.InvalidResultError, match="we sell no kettles"):
+        read(
+            load(tmp_path, template()),
+            tools=[pydantic.create_model("count_stock", product=product)],
+        )
+
+
+@pytest.mark.parametrize("product", ["N/A", "", "1,200", "C:\\new"])
+def test_a_value_that_gets_a_second_look_is_still_in_a_call(script, tmp_path, product):
+    script.say(json.dumps({"name": "count_stock", "arguments": {"product": product}}))
+    tools = [tool("count_stock", product={"type": ["string", "null"]})]
+    reply = message(load(tmp_path, template()), user(f"Count {product}"), tools=tools)
+    assert made(reply) == [("count_stock", {"product": product})]

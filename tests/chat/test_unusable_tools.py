@@ -10,6 +10,7 @@ from langchain_strictcall import ChatLlamaCpp
 from llama_index.llms.strictcall import LlamaCPP
 from strictcall.tools import parse_tool
 from tests.chat.replies import STRING, load, made, message, tool
+from tests.chat.test_parser import written
 from tests.chat.test_repairs import template
 from tests.support.http import serving
 from tests.support.shop import user
@@ -38,6 +39,16 @@ def test_it_is_shown_and_the_model_may_answer(script, tmp_path, dialect, count):
             message(model, tools=[tool("buy_seats", ["count"], count=count)])["content"] == "Hello."
         )
     assert "Does buy_seats." in script.prompts[0] and "count" in script.prompts[0]
+
+
+@pytest.mark.parametrize("tools", [[SEATS], [FILM, SEATS]])
+@pytest.mark.parametrize("dialect", [None, "generic"])
+@pytest.mark.filterwarnings("ignore:Tool 'buy_seats'")
+def test_a_call_to_it_fails_with_the_cause(script, tmp_path, dialect, tools):
+    model = load(tmp_path, template(), dialect=dialect)
+    script.say(written(model.dialect, [("buy_seats", {"count": 2})]))
+    with pytest.raises(strictcall.ConflictError, match=r"buy_seats.*cannot be called.*/count"):
+        message(model, tools=tools, max_tokens=120)
 
 
 @pytest.mark.parametrize(("tools", "choice"), [([SEATS], "required"), ([FILM, SEATS], "buy_seats")])

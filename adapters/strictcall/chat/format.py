@@ -270,6 +270,9 @@ class ChatFormat:
                 answer_open=dialect.answer_open + opener if opener else "",
             )
         tools, single = request.callable_tools, request.single_call
+        if not tools and request.tool_choice == "auto":
+            # No tool is usable. A call may still open, so that it fails and is not bent into text.
+            tools = request.tools
         return Layout(
             dialect, state, tools, single, may_answer, request.output, banned, prose=prose
         )

@@ -110,7 +110,11 @@ class Attempt:
             self._rewind(None)
         else:
             self.detector.note(masked)
-            yield from self._settle(self.buffer.finish(whole=end != "length"), ended=True)
+            fault = self.buffer.finish(whole=end != "length")
+            if fault and self.buffer.document and self.buffer.document.tool:
+                # A call that is only found at the end was free text. Written again, it may be none.
+                raise InvalidResultError(fault.reason)
+            yield from self._settle(fault, ended=True)
 
     def _settle(self, fault: Fault | None, *, ended: bool) -> Generator[None]:
         """What the model meant comes before the checks of what was written."""

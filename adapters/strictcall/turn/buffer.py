@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from strictcall.engine.job import Token
-from strictcall.errors import InvalidResultError
+from strictcall.errors import ConflictError, InvalidResultError
 from strictcall.messages import ArgumentsDelta, CallEnd, CallStart, Delta, Logprob, TextDelta
 from strictcall.outputs.types import Output
 from strictcall.schema import Schema
@@ -113,6 +113,9 @@ class ReplyBuffer:
         document = self.document
         if isinstance(event, CallStart):
             tool = next(tool for tool in self._plan.request.tools if tool.name == event.name)
+            if tool.problem:
+                reason = f"The model called tool {tool.name!r}, which cannot be called."
+                raise ConflictError(f"{reason} {tool.problem}")
             self.document = Document(tool.schema, event.index, tool, origin[1] + 1)
             self.documents.append(self.document)
         elif document and isinstance(event, CallEnd):
