@@ -22,7 +22,8 @@ from strictcall import (
 )
 from strictcall.grammar.backends import guard, llguidance
 from strictcall.grammar.backends.compiler import Compiler
-from strictcall.grammar.rules import Lark
+from strictcall.grammar.ending import Position, closing
+from strictcall.grammar.rules import Lark, Pattern
 from strictcall.grammar.size import measure_regex
 from strictcall.schema import schema_of
 from strictcall.wire.errors import as_failure
@@ -154,6 +155,16 @@ def test_a_grammar_that_is_slow_at_every_token_is_stopped(monkeypatch):
     assert follow(0.02)
     with pytest.raises(GrammarError, match="too slow to follow"):
         follow(0.1)
+
+
+def test_the_search_for_an_ending_gives_up_when_it_is_costly(monkeypatch):
+    monkeypatch.setattr(closing, "_RESERVE", 5_000)
+
+    def ending(count):
+        start = closing.CloserState(Position.start(Pattern(f".*a.{{{count}}}")), b"")
+        return start.after(b"a" * 20).ending()
+
+    assert (len(ending(21)), ending(1000)) == (2, b"")
 
 
 def test_a_reply_that_exhausts_the_lexer_does_not_spoil_the_next(monkeypatch):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from strictcall.grammar.ending import Position
 from strictcall.grammar.matcher import Matcher
+from strictcall.grammar.regex.automaton import TooLargeError
 from strictcall.vocabulary import Vocabulary
 
 _CLOSERS = b"}])\"'"
@@ -27,6 +28,9 @@ _STRIDE = 32
 _MAX_GUESSES = 256
 _MAX_FAILED_SEARCHES = 4
 _LONGEST_ENDING = 50_000
+# Steps of the search for an ending: the most that are in hand, and what each search adds to them.
+_RESERVE = 150_000
+_PER_SEARCH = 10_000
 # How often each byte was taken from each state.
 _Tried = Counter[tuple[tuple[int, ...], int]]
 
@@ -44,7 +48,7 @@ def admits(matcher: Matcher, tokens: Iterable[int]) -> Matcher | None:
 class CloserState:
     """A place in the rule. It reads the output only when an ending is wanted."""
 
-    def __init__(self, position: Position, unread: bytes) -> None:
+    def __init__(self, position: Position | None, unread: bytes) -> None:
         self._position = position
         self._unread = unread
 
@@ -53,9 +57,17 @@ class CloserState:
 
     def ending(self) -> bytes:
         """Empty if none is known, as in the middle of a character."""
+        if self._position is None:
+            return b""
         text, size = codecs.utf_8_decode(self._unread, "replace", False)
-        self._position, self._unread = self._position.after(text), self._unread[size:]
-        return b"" if self._unread else (self._position.ending() or "").encode()
+        self._position.limit_work(_PER_SEARCH, _RESERVE)
+        try:
+            self._position, self._unread = self._position.after(text), self._unread[size:]
+            return b"" if self._unread else (self._position.ending() or "").encode()
+        except TooLargeError:
+            # From here on the ending is found by trying the matcher.
+            self._position = None
+            return b""
 
 
 class Closer:

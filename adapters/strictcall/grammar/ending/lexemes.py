@@ -2,13 +2,14 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from strictcall.grammar.ending.words import Words, gather_words
 from strictcall.grammar.regex import chars
-from strictcall.grammar.regex.automaton import partition
+from strictcall.grammar.regex.automaton import TooLargeError, partition
 from strictcall.grammar.regex.chars import Ranges
 from strictcall.grammar.regex.plain import NotRegularError, unfold
 from strictcall.grammar.rules import (
@@ -49,6 +50,8 @@ class Lexemes:
         self._unfolded: dict[Rule, Rule] = {}
         self._least: dict[Rule, int] = {}
         self._split: dict[Either, list[Rule | Words]] = {}
+        # Steps that may still be taken.
+        self.fuel = math.inf
 
     def start(self, rule: Rule) -> "State":
         return self.state(frozenset({(rule, None)}))
@@ -67,6 +70,10 @@ class Lexemes:
             if (rest := waiting.pop()) in seen:
                 continue
             seen.add(rest)
+            checkpoint()
+            self.fuel -= 1
+            if self.fuel < 0:
+                raise TooLargeError
             if rest and isinstance(count := rest[0], _Count) and not self.least(count):
                 # Once a repeat may end, a higher count allows nothing more than a lower one.
                 if fewest.get((count.rule, rest[1]), count.done + 1) <= count.done:

@@ -121,6 +121,11 @@ class Position:
         position.ending()
         return position
 
+    def limit_work(self, more: int, most: int) -> None:
+        """From now on a search raises `TooLargeError` after `more` steps than it had left."""
+        lexemes = self._grammar.lexemes
+        lexemes.fuel = min(lexemes.fuel + more, most)
+
     def after(self, text: str) -> "Position":
         position = self
         for char in text:
