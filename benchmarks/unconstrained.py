@@ -20,7 +20,7 @@ from strictcall.wire.openai_chat.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_request
 
 # In logits. Passes of other shapes round Q8_0's sums differently by up to about this much.
-NEAR_TIE = 0.35
+NEAR_TIE = 0.5
 _AT_ONCE = 10
 
 

@@ -89,6 +89,25 @@ def test_a_comma_in_a_list_of_numbers(scripted, script):
     assert generate("It cost 1,250, and then 3.") == [1250, 3]
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["```json\n[{0}, {0}]\n```", "Here they are: [{0}, {0}]", "{0}\n{0}", '{{"rows": [{0}, {0}]}}'],
+)
+def test_a_list_in_another_wrapping_keeps_its_items(scripted, script, form):
+    script.say(form.format(reply(5, True)))
+    generate = Generator(scripted, {"type": "array", "items": around(INTEGER, True)})
+    assert generate("Go", on_conflict="raise") == [{"x": 5}] * 2
+
+
+def test_bytes_that_are_no_text_are_no_crash(tiny):
+    schema = around({"enum": ["a", "b"]}, True)
+    options = {
+        "logit_bias": {tiny._runtime.vocabulary.byte_tokens[0xFF]: 100},
+        "on_conflict": "allow",
+    }
+    assert Generator(tiny, schema).result("Go", **options).value["x"] in "ab"
+
+
 def test_a_closing_tag_inside_a_value(script, tmp_path):
     model = load(tmp_path, corpus.template("MiniMax-M2"))
     content = "<job>\n  <parameter>speed</parameter>\n  <limit>4</limit>\n</job>"

@@ -95,6 +95,8 @@ def read_document(
         opener = regex.compile(r"""[\[{]""").search(text, start)
         if opener and not text.startswith('"', reader.skip(start)):
             start = opener.start()
+            if opener[0] == "{" and schema.root.types == {"array"}:
+                return reader.items_without_brackets(start)
     return reader.value(start, (), _AFTER_ROOT, _AFTER_BARE_ROOT)
 
 
@@ -160,6 +162,21 @@ class _Reader:
             self._string(node, after_quote)
         else:
             self._bare(node, after_word)
+        return node
+
+    def items_without_brackets(self, start: int) -> Node:
+        """Objects one after the other, or one that holds the list under a key of its own."""
+        node, at = Node(start, "array", lead=start), start
+        while self._text.startswith("{", at):
+            index = len(node.children)
+            item = self.value(at, (index,), _AFTER_ITEM, _AFTER_BARE_ITEM)
+            node.children.append((index, item))
+            node.end, at = item.end, self.skip(item.end, _GAP)
+        node.closed = self._ended or at < len(self._text)
+        if len(members := node.children[0][1].children) == len(node.children) == 1:
+            key, inner = members[0]
+            if inner.kind == "array" and not self._schema.types_at((0, key)):
+                return inner
         return node
 
     def _members(self, node: Node, path: Path) -> None:

@@ -8,7 +8,6 @@ import regex
 from strictcall.chat.markup import fill
 from strictcall.chat.reply.layout import Layout, literal_start
 from strictcall.chat.reply.lenient import loosely, read_document, read_name, readable
-from strictcall.coercion import is_same
 from strictcall.engine.job import Token
 from strictcall.schema.places import Refusal
 from strictcall.tools import Tool
@@ -101,11 +100,9 @@ def _name(probe: Probe, transcript: Transcript, start: int) -> Generator[None, N
 def _named(
     transcript: Transcript, written: Tool, name: str, span: tuple[int, int]
 ) -> Backtrack | IntendedValue | None:
-    request, conventions = transcript.plan.request, transcript.plan.conventions
-    spellings = (name, name.rpartition(".")[2])
-    same = [
-        it for it in request.tools if any(is_same(own, it.name, conventions) for own in spellings)
-    ]
+    request = transcript.plan.request
+    spellings = {_letters(name), _letters(name.rpartition(".")[2])}
+    same = [tool for tool in request.tools if _letters(tool.name) in spellings]
     tool = next((it for it in same if it.name == name), same[0] if len(same) == 1 else None)
     if tool and tool.name == written.name:
         return None
@@ -118,6 +115,10 @@ def _named(
     if tool and tool.problem:
         reason = f"the tool cannot be called. {tool.problem.rstrip('.')}"
     return IntendedValue((), name, Refusal(TOOL, reason))
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _without_call(

@@ -209,11 +209,10 @@ class ConflictDetector:
 
     def _is_endless_number(self, document: Document) -> bool:
         """Whether a model that wants something else is being given digit after digit."""
-        return document.checker.open_scalar is not None and (
-            not document.checker.in_string
-            and all(token.masked for token in self._buffer.tokens[-_MOST_IMPOSED_DIGITS:])
-            and self._spell(-_MOST_IMPOSED_DIGITS).isdigit()
-        )
+        last = self._buffer.tokens[-_MOST_IMPOSED_DIGITS:]
+        in_number = document.checker.open_scalar is not None and not document.checker.in_string
+        imposed = len(last) == _MOST_IMPOSED_DIGITS and all(token.masked for token in last)
+        return in_number and imposed and self._spell(-_MOST_IMPOSED_DIGITS).isdigit()
 
     def _is_inside(self, document: Document, override: _Override) -> bool:
         """Whether the override may concern the document's value, and not only what follows it."""

@@ -31,6 +31,7 @@ Checking = Generator[None, None, Backtrack | None]
 
 # A value that is no string or container is known after so many tokens, or is none at all.
 _LONGEST_WORD = 48
+_LONGEST_PREAMBLE = 24
 _MOST_LABELS = 2000
 _WITHIN_A_NUMBER = b"0123456789.eE"
 _CLAUSE_END = re.compile(r"[\n,;!]|\.(?!\d)")
@@ -63,10 +64,7 @@ class ValueCheck:
         with self._transcript.probe(own) as probe:
             if schema is None:
                 return (yield from self._choice(probe))
-            at_start = not self._transcript.text[self._start : probe.offset].strip()
-            frees_all = self._document.is_container or Place(schema, ()).takes_any_text
-            if self._dialect is None and at_start and frees_all:
-                # The model has not begun the type that the caller demands.
+            if self._dialect is None and self._is_preamble(probe):
                 return None
             return (yield from self._compare(probe, None))
 
@@ -105,6 +103,18 @@ class ValueCheck:
             return None
         return self._rewrite(probe, levels, value)
 
+    def _is_preamble(self, probe: Probe) -> bool:
+        """Whether the model would begin with words or a fence, where the caller demands a type."""
+        assert self._document.schema
+        written = self._transcript.text[self._start :]
+        if written[: max(0, probe.offset - (self._start or 0))].strip():
+            return False
+        if not self._document.is_container:
+            return Place(self._document.schema, ()).takes_any_text
+        # A first token such as `[]` has decided more than the type.
+        is_decided = any(closer in written for closer in "]}")
+        return not (is_decided or probe.text[self._start :].lstrip().startswith(("[", "{")))
+
     def _compare(self, probe: Probe, depth: int | None) -> Checking:
         """`depth` limits how far down the compared value lies. The root is at 1."""
         while True:
@@ -138,15 +148,18 @@ class ValueCheck:
         )
 
     def _is_whole(self, probe: Probe, depth: int | None) -> bool:
-        levels = self._levels(probe, depth)
+        root = self._read(probe)
+        if root.bare and self._document.is_container:
+            return len(probe.tokens_between(root.start, len(probe.text))) > _LONGEST_PREAMBLE
+        levels = self._levels(probe, depth, root)
         if not levels or levels[-1].node.closed:
             return True
         node = levels[-1].node
         return node.bare and len(probe.tokens_between(node.start, node.end)) > _LONGEST_WORD
 
-    def _levels(self, probe: Probe, depth: int | None) -> list[_Level]:
+    def _levels(self, probe: Probe, depth: int | None, root: Node | None = None) -> list[_Level]:
         """The values that span the place at which the two texts part."""
-        offset, root = probe.offset, self._read(probe)
+        offset, root = probe.offset, root or self._read(probe)
         goes_on = self._transcript.text[offset : offset + 1].isalnum()
 
         def spans(node: Node) -> bool:
@@ -154,7 +167,7 @@ class ValueCheck:
             return node.lead <= offset and (ends_later or not node.closed)
 
         if root.kind == "scalar" and self._document.is_container:
-            return [] if root.closed and root.bare else [_Level((), root)]
+            return [] if root.bare else [_Level((), root)]
         if root.closed and root.kind != "scalar" and offset >= root.end and depth is None:
             return [] if not probe.ended else [_Level((), root)]
         levels = [_Level((), root)]
