@@ -14,8 +14,9 @@ from strictcall.messages import Message, ToolCall
 
 # Stands between two turns that a template does not let follow each other.
 _ACKNOWLEDGEMENT = "OK."
-# Each costs a pass over the text before it.
-_MOST_CLOSERS = 16
+# These bound the search for the real closer in a message's reasoning.
+_MOST_CLOSERS = 256
+_LONGEST_LINE = 2000
 
 
 def normalized(messages: Sequence[Message], support: TemplateSupport) -> list[Message]:
@@ -51,8 +52,10 @@ def with_reasoning_apart(message: Message, markers: tuple[str, str] | None) -> M
     closers = list(itertools.islice(re.finditer(re.escape(markers[1]), content), _MOST_CLOSERS))
     if not closers:
         return message
-    used = (it for it in closers if not mentions.matches(mention, content[: it.start()]))
-    end = next(used, closers[-1])
+    for end in closers:
+        before = content[max(0, end.start() - _LONGEST_LINE) : end.start()]
+        if not mentions.matches(mention, before):
+            break
     thought = content[: end.start()].strip()
     return dataclasses.replace(message, content=content[end.end() :].lstrip(), reasoning=thought)
 

@@ -26,6 +26,7 @@ AFTER_BACKTICK = _ANY + " `"
 # One of these after a marker ends its quotation.
 CLOSING_QUOTES = tuple("`\"'”’»)]")
 
+_LONGEST_ASKING = 2000
 # These are narrow: where one matches by mistake, a real call after a colon comes back as text.
 _CALL = r"(?:the|a|that|json) call(?= *(?:[.,:;?!]|$)| (?:to|for|you|would|as|in)\b)"
 _ASKS_FOR_CALL = re.compile(
@@ -45,7 +46,7 @@ _ASKS_FOR_JSON = re.compile(
 
 def in_reasoning(opener: str) -> str:
     """After this, the closer of a block of reasoning does not end it."""
-    after_opener = rf"{_ANY}[^ \n][ \n]*{_escaped(opener)}[^\n]*"
+    after_opener = rf"{_ANY}[^ \n][ \n]*{_escaped(opener)}[^\n{_escaped(opener[0])}]*"
     return "|".join((_IN_BACKTICKS, _AFTER_QUOTE, _IN_SENTENCE, after_opener))
 
 
@@ -67,6 +68,9 @@ def using(mention: str, markers: Sequence[str], *, before: Sequence[str] = ()) -
 
 def asked_to_see(messages: Sequence[Message]) -> Shown:
     question = next((turn.content for turn in reversed(messages) if turn.role == "user"), "")
+    if len(question) > 2 * _LONGEST_ASKING:
+        # The middle of a long message is material, and not the request.
+        question = f"{question[:_LONGEST_ASKING]}\n{question[-_LONGEST_ASKING:]}"
     if _ASKS_FOR_CALL.search(question):
         return "call"
     return "json" if _ASKS_FOR_JSON.search(question) else None
