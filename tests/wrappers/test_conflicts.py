@@ -8,6 +8,7 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.caches import InMemoryCache
 from langchain_core.exceptions import ModelError
 from llama_index.core import PromptTemplate
@@ -100,12 +101,39 @@ def test_a_bare_value_warns_or_raises_even_from_a_cache(script, tiny_path, path)
     models = ChatLlamaCpp(**cached), LlamaCpp(**cached), LlamaCPP(model_path=tiny_path)
     for _ in range(2):
         with pytest.warns(strictcall.ConflictWarning, match="250"):
-            assert path(*models) == Refund(amount=25)
+            assert path(*models, on_conflict="warn") == Refund(amount=25)
         with warnings.catch_warnings():
             warnings.simplefilter("error", strictcall.ConflictWarning)
             assert path(*models, on_conflict="allow") == Refund(amount=25)
         with pytest.raises(strictcall.ConflictError, match="250"):
             path(*models, on_conflict="raise")
+
+
+async def test_by_default_a_result_raises_for_a_value_that_was_given(script, tiny_path):
+    script.say(BENDS)
+    chat, index = ChatLlamaCpp(model_path=tiny_path), LlamaCPP(model_path=tiny_path)
+    typed = chat.with_structured_output(Refund)
+    called = chat.with_structured_output(Refund, method="function_calling")
+    asked = PromptTemplate("{text}")
+    program = FunctionCallingProgram.from_defaults(Refund, prompt=asked, llm=index)
+    agent = create_agent(chat, response_format=ToolStrategy(Refund))
+    for ask in (
+        typed.invoke,
+        called.invoke,
+        lambda text: list(typed.stream(text))[-1],
+        lambda text: list(called.stream(text))[-1],
+        lambda text: typed.batch([text])[0],
+        lambda text: agent.invoke({"messages": text})["structured_response"],
+        lambda text: index.structured_predict(Refund, asked, text=text),
+        lambda text: program(text=text),
+        lambda text: list(program.stream_call(text=text))[-1],
+    ):
+        assert ask("Refund something.") == Refund(amount=25)
+        with pytest.raises(strictcall.ConflictError, match="250"):
+            ask("Refund 250.")
+    for waiting in (typed.ainvoke("Refund 250."), program.acall(text="Refund 250.")):
+        with pytest.raises(strictcall.ConflictError, match="250"):
+            await waiting
 
 
 def test_the_error_is_also_langchains(script, tiny_path):
