@@ -99,7 +99,8 @@ def test_tools_keep_recursion_and_hide_injected_arguments(script, clever, wrap):
 
     good = {"label": "a", "children": [{"label": "b", "children": []}]}
     script.say((call("plant", tree={**good, "children": [{"x": 1}]}), call("plant", tree=good)))
-    assert made(clever.bind_tools([plant]).invoke("Go")) == [("plant", {"tree": good})]
+    reply = clever.bind_tools([plant], on_conflict="allow").invoke("Go")
+    assert made(reply) == [("plant", {"tree": good})]
     assert "account" not in script.prompts[0]
     assert "Plant a tree." in script.prompts[0]
 

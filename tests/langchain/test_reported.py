@@ -15,7 +15,8 @@ def names(reply):
 
 
 def test_auto_picks_a_tool(llm):
-    reply = llm.bind_tools(TOOLS, tool_choice="auto").invoke("When does the harbour branch open?")
+    model = llm.bind_tools(TOOLS, tool_choice="auto", on_conflict="allow")
+    reply = model.invoke("When does the harbour branch open?")
     assert names(reply) == ["opening_hours"]
 
 

@@ -192,7 +192,7 @@ def test_an_index_retrieves_by_meaning(minilm):
 
 
 def test_a_long_text_is_cut_with_a_warning_or_refused(minilm):
-    embeddings = LlamaCppEmbeddings(model_path=minilm, n_ctx=32)
+    embeddings = LlamaCppEmbeddings(model_path=minilm, n_ctx=32, truncate=True)
     with pytest.warns(UserWarning, match="first 32 tokens"):
         cut = embeddings.embed_query("lamp " * 100)
     assert cut == embeddings.embed_query("lamp " * 30)
