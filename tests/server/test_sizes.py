@@ -29,6 +29,7 @@ TOO_LONG = {
     "arguments": (CHAT, {"messages": [*user("Hi"), {"role": "assistant", "tool_calls": [CALL]}]}),
     "file": (CHAT, {"messages": user([{"type": "file", "file": {"file_data": ESCAPES}}])}),
     "tools": (CHAT, {"messages": user("Hi"), "tools": [{"name": "f", "description": LONG}]}),
+    "metadata": ("/responses", {"input": "Hi", "metadata": {"a": LONG}}),
     "prefill": (CHAT, {"messages": user("Hi"), "prefill": LONG}),
     "sources": (CHAT, {"messages": user("a" * 3_000_000), "sources": SOURCES}),
 }

@@ -12,6 +12,7 @@ from strictcall.turn.turn import Turn
 from strictcall.wire.anthropic.request import parse_message_request
 from strictcall.wire.anthropic.response import MessageWriter
 from strictcall.wire.fields import Json, string_at, take_flag
+from strictcall.wire.json_text import write_json
 from strictcall.wire.openai_chat.errors import error_body
 from strictcall.wire.openai_chat.history import check_count
 from strictcall.wire.openai_chat.request import parse_chat_completion, parse_reported
@@ -22,6 +23,8 @@ from strictcall.wire.openai_responses.response import ResponseWriter
 from strictcall.wire.scope import scope_of
 
 MAX_PROMPTS = 64
+# A response repeats it in several events, which are written on the event loop.
+MAX_METADATA = 65_536
 
 
 def chat_completions(call: Call) -> Work:
@@ -71,6 +74,8 @@ def count_message_tokens(call: Call) -> Json:
 def responses(call: Call) -> Work:
     runtime, stream = call.served.runtime, take_flag(call.fields, "stream")
     asked, stores = dict(call.fields), take_flag(call.fields, "store", True)
+    if len(write_json(asked.get("metadata"))) > MAX_METADATA:
+        raise InvalidRequestError(f"metadata is over the limit of {MAX_METADATA:,} characters.")
     owner = _owner(call)
     earlier, items = _take_items(call, owner)
     conversation = call.store.packed([*earlier, *items])
