@@ -184,6 +184,7 @@ def test_a_conflict_is_told_or_raised(responses, script):
     ("fields", "cause"),
     [
         ({"tools": [TOOLS[0] | {"type": "fucntion"}]}, "'fucntion' is not supported"),
+        ({"tools": [{"toolSpec": TOOLS[0]}]}, "needs a name"),
         ({"tools": TOOLS * 2}, "2 tools are named"),
         ({"tools": [{"type": "custom", "name": "patch", "format": {}}]}, "format must be text"),
         ({"tools": TOOLS, "tool_choice": {"type": "file_search"}}, "file_search"),

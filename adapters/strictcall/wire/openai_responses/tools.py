@@ -115,7 +115,10 @@ def _members(namespace: Mapping[str, Any]) -> Iterator[_Listed]:
 
 def _name(tool: Mapping[str, Any]) -> str:
     # Some clients send a chat completion's form of a function.
-    return string_at(as_object(tool.get("function", tool), "A tool's function"), "name")
+    name = string_at(as_object(tool.get("function", tool), "A tool's function"), "name")
+    if not name:
+        raise InvalidRequestError("A tool needs a name.")
+    return name
 
 
 def _namespace(fields: Mapping[str, Any], key: str) -> str:
