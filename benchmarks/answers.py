@@ -16,8 +16,8 @@ from pathlib import Path
 import strictcall
 from benchmarks import bfcl, conflicts, intervals, peers, questions, records, report, snips
 from benchmarks.askers import ASKERS, Asker
-from strictcall.engine.hardware import available_cpus
-from strictcall.starter import cache_folder
+from strictcall.engine.placement.hardware import available_cpus
+from strictcall.models.starter import cache_folder
 
 PAGE = report.DOCS / "accuracy.md"
 MODELS = {"granite": ("granite",), "starter": ()}

@@ -17,8 +17,8 @@ from tqdm import tqdm
 
 from benchmarks import peers, report
 from benchmarks.contenders import CONTENDERS, CONTEXT, Setup
-from strictcall.engine.hardware import available_cpus
-from strictcall.starter import cache_folder, starter_model
+from strictcall.engine.placement.hardware import available_cpus
+from strictcall.models.starter import cache_folder, starter_model
 
 _COUNTS = {
     "one": 32,

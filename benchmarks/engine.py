@@ -18,8 +18,8 @@ from benchmarks import report, workloads
 from strictcall.engine.job import Job
 from strictcall.engine.scheduler import Scheduler
 from strictcall.model import runtime_of
-from strictcall.options.request import Sampling
-from strictcall.starter import converted
+from strictcall.models.starter import converted
+from strictcall.options.request import Options
 
 _LEASE = (
     "1. The tenant pays the rent on the first day of each month. 2. Either party may end this "
@@ -55,11 +55,11 @@ def passes():
 
 def _complete(model, prompts, count=1, top_logprobs=None):
     """The tokens of each greedy reply."""
-    inboxes, sampling = [queue.SimpleQueue() for _ in prompts], Sampling(temperature=0)
+    inboxes, sampling = [queue.SimpleQueue() for _ in prompts], Options(temperature=0)
     for prompt, inbox in zip(prompts, inboxes, strict=True):
         job = Job(prompt, count, sampling, np.random.default_rng(0), inbox.put, stride=count + 1)
         job.top_logprobs = top_logprobs
-        runtime_of(model).engine.submit(job)
+        runtime_of(model)._engine.submit(job)
     return [inbox.get(timeout=600).tokens for inbox in inboxes]
 
 

@@ -9,8 +9,9 @@ from typing import Annotated, Literal, Union
 import pydantic
 
 from strictcall import Generator, Quote
+from strictcall.cancellation import on_thread
 from strictcall.model import runtime_of
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_reported
 
 MESSAGES = [{"role": "user", "content": "Go."}]
@@ -37,7 +38,7 @@ def asking(model, messages=MESSAGES, **fields):
         return parse_reported(parse_messages(messages), {"max_tokens": 1, **fields})
 
     async def work():
-        await (await runtime_of(model).aprepare(read)).areply()
+        await (await on_thread(lambda: runtime_of(model).prepare(read()))).arun()
 
     return work
 

@@ -21,8 +21,8 @@ import strictcall
 from benchmarks import bfcl, intervals, questions, report, snips
 from benchmarks.askers import Asker, Ours
 from benchmarks.contenders import MAX_TOKENS
-from strictcall.engine.hardware import available_cpus
-from strictcall.starter import cache_folder
+from strictcall.engine.placement.hardware import available_cpus
+from strictcall.models.starter import cache_folder
 
 PAGE = report.DOCS / "accuracy.md"
 

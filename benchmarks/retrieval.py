@@ -16,8 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import strictcall
 from benchmarks import bfcl
-from strictcall.retrieval.choice import narrowed
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.strategies.select_tools import select_tools
+from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_request
 
 
@@ -42,7 +42,7 @@ def pooled(cases):
 
 def shown(case, tools, **options):
     request = parse_request(parse_messages(case["messages"]), {"tools": tools, **options})
-    return {tool.name for tool in narrowed(request).tools}
+    return {tool.name for tool in select_tools(request).tools}
 
 
 def recall(cases, tools, counts, ranker):

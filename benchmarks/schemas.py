@@ -23,7 +23,7 @@ import jsonschema_rs
 
 import strictcall
 from strictcall.schema import schema_of
-from strictcall.schema.cursor import at
+from strictcall.schema.check.cursor import at
 from tests.support.tiny import CHATML, write_tiny_model
 
 

@@ -13,9 +13,9 @@ import strictcall
 from benchmarks import report, workloads
 from langchain_strictcall import ChatLlamaCpp
 from strictcall.engine import engine, start
-from strictcall.engine.fitting import Headroom
 from strictcall.engine.native.context import generation_params
-from strictcall.engine.native.tokenizer import read_vocabulary
+from strictcall.engine.native.weights import read_vocabulary
+from strictcall.engine.placement.fitting import Headroom
 
 # Milliseconds by tokens on an H200, for Llama 3 8B's shape at Q8_0 with one row of logits.
 _SIZES = [1, 2, 8, 16, 32, 64, 128, 256, 512]

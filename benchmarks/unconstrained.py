@@ -14,9 +14,9 @@ from benchmarks.contenders import CONTEXT, MAX_TOKENS
 from strictcall import exact_json
 from strictcall.chat.reply.lenient import read_document, read_name
 from strictcall.coercion import is_same, means_absent
+from strictcall.decode.checks.conflicts.probe import text_of
 from strictcall.engine.job import Job
-from strictcall.turn.conflicts.probe import text_of
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_request
 
 # In logits. Passes of other shapes round Q8_0's sums differently by up to about this much.
@@ -45,10 +45,10 @@ class Oracle:
         for start in tqdm(range(0, len(cases), _AT_ONCE)):
             # The two share the prompts' cache.
             some = cases[start : start + _AT_ONCE]
-            turns = [self._turn(case.question) for case in some]
-            plans = [turn.generation._plan for turn in turns]
+            tasks = [self._task(case.question) for case in some]
+            plans = [task.step._plan for task in tasks]
             with ThreadPoolExecutor(_AT_ONCE) as pool:
-                replies += pool.map(self._reply, turns)
+                replies += pool.map(self._reply, tasks)
             self._write(plans)
             for case, plan, reply in zip(some, plans, replies[start:], strict=True):
                 tokens = self._written[_key(plan)]
@@ -58,16 +58,16 @@ class Oracle:
                     print(f"{verdict}: {case.id}\n  free {text!r:.600}\n  ours {reply!r:.900}")
         return replies, verdicts
 
-    def _turn(self, question):
+    def _task(self, question):
         fields = {"temperature": 0, "max_tokens": MAX_TOKENS, **question}
         request = parse_request(parse_messages(fields.pop("messages")), fields)
         return self._model._runtime.prepare(request)
 
-    def _reply(self, turn):
-        key = _key(turn.generation._plan)
+    def _reply(self, task):
+        key = _key(task.step._plan)
         if key not in self._replies:
             try:
-                reply = turn.reply()
+                reply = task.run()
                 self._replies[key] = {
                     "conflicts": [conflict.as_dict() for conflict in reply.conflicts],
                     "text": reply.text,

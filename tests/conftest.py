@@ -47,7 +47,7 @@ def script(monkeypatch):
     script = Script()
     script.install(monkeypatch)
     yield script
-    strictcall.engine.engine._close_all()
+    script.engines.close()
 
 
 @pytest.fixture

@@ -4,9 +4,11 @@ Only the names in `__all__` are public. Submodules are private and may change in
 """
 
 import logging
+import sys
 
 from strictcall import _pickles
 from strictcall.chat.dialect import Dialect
+from strictcall.documents.images import image_part
 from strictcall.errors import (
     ArgumentWarning,
     ConflictError,
@@ -30,17 +32,16 @@ from strictcall.errors import (
 )
 from strictcall.extraction.api import extract
 from strictcall.generator import Generator
-from strictcall.images import image_part
 from strictcall.messages import Conflict
 from strictcall.model import Model
-from strictcall.options.keywords import RequestOptions
-from strictcall.options.load_keywords import LoadSettings
+from strictcall.models.starter import starter_model
+from strictcall.options.loading import LoadSettings
+from strictcall.options.request import RequestOptions
 from strictcall.outputs.segments import Hole, Segments
 from strictcall.outputs.types import Choice, Grammar, JsonSchema, Regex
 from strictcall.remote import RemoteModel
 from strictcall.result import Result
 from strictcall.schema import Quote
-from strictcall.starter import starter_model
 
 __version__ = "0.3.0"
 __all__ = [
@@ -84,4 +85,4 @@ __all__ = [
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
-_pickles.install()
+_pickles.install(sys.modules[__name__])

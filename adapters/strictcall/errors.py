@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
+from strictcall._pickles import stored
+
 
 class StrictCallError(Exception):
     """The base of all strictcall errors."""
@@ -55,6 +57,7 @@ class GenerationError(StrictCallError, RuntimeError):
         self.partial = partial
 
 
+@stored
 class GrammarStepError(GrammarError, GenerationError):
     """A constraint compiled, but has a dead end or is too costly to follow."""
 

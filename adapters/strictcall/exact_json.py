@@ -6,7 +6,8 @@ from typing import Any
 
 import simplejson
 
-from strictcall.stopping import checkpoint
+from strictcall import exact_json
+from strictcall.cancellation import checkpoint
 
 # Python converts no longer integer from or to text.
 MAX_DIGITS = 4300
@@ -76,3 +77,20 @@ def _decimal(text: str) -> Decimal:
 
 def _refuse(name: str) -> None:
     raise ValueError(f"{name} is not a JSON number")
+
+
+class _Number(Decimal):
+    """Prints as a number inside a list or a dict too."""
+
+    def __repr__(self) -> str:
+        return exact_json.spell(self)
+
+    __str__ = __repr__
+
+
+def load_arguments(text: str) -> Any:
+    return json.loads(text, parse_float=_number)
+
+
+def _number(text: str) -> float | Decimal:
+    return float(text) if repr(float(text)) == text else _Number(text)

@@ -1,26 +1,31 @@
 """Compile an output type once, then call it often."""
 
 import contextlib
+import functools
 import re
-import threading
 from collections import abc
+from dataclasses import replace
 from typing import Any, Generic, Literal, Unpack, cast, overload
 
 from tqdm.auto import tqdm
 from typing_extensions import TypeVar
 
+from strictcall import driver
+from strictcall.cancellation import on_thread
+from strictcall.driver import Task
 from strictcall.errors import InvalidRequestError, warn_without_effect
 from strictcall.grammar.backends.compiler import Backend
-from strictcall.local import LocalGenerator
+from strictcall.messages import Event, Reply, Request, TextDelta
 from strictcall.model import Messages, Model, runtime_of
-from strictcall.options.keywords import RequestOptions
+from strictcall.options.request import RequestOptions
 from strictcall.outputs.segments import Segments, SegmentsOutput
-from strictcall.outputs.types import Grammar, Regex, as_output
-from strictcall.remote import RemoteGenerator, RemoteModel
-from strictcall.result import Result
-from strictcall.runtime import check_backend
+from strictcall.outputs.types import Grammar, Output, Regex, as_output
+from strictcall.remote import Remote, RemoteModel
+from strictcall.result import Result, result_of
+from strictcall.runtime import Runtime, check_backend
 from strictcall.schema import Check, Schema
-from strictcall.turn import waiting
+from strictcall.wire.history import parse_messages
+from strictcall.wire.openai_chat.request import parse_request
 
 PromptInput = str | abc.Sequence[str | abc.Mapping[str, Any]]
 T = TypeVar("T", default=Any)
@@ -74,15 +79,15 @@ class Generator(Generic[T]):
         """
         self._arguments = (model, output_type, check_backend(backend))
         self._output = as_output(output_type)
-        self._generator: LocalGenerator | RemoteGenerator
+        self._model: _Local | Remote
         if isinstance(model, Model):
-            self._generator = LocalGenerator(runtime_of(model), self._output, backend)
+            self._model = _Local(runtime_of(model), self._output, backend)
         elif not isinstance(model, RemoteModel):
             raise InvalidRequestError(
                 f"A Generator takes a Model or a RemoteModel, not {type(model).__name__}."
             )
         elif backend == "auto":
-            self._generator = RemoteGenerator(model, self._output)
+            self._model = Remote(model, self._output)
         else:
             raise InvalidRequestError("backend is for local models; a server chooses its own.")
 
@@ -94,15 +99,15 @@ class Generator(Generic[T]):
 
     def __call__(self, prompt: PromptInput, **options: Unpack[RequestOptions]) -> T:
         """Generates one valid value. Raises `TruncatedError` if `max_tokens` cuts it off."""
-        return self._result(prompt, _for_values(options), rated=False).value
+        return self._value(self._task(prompt, _for_values(options)).run())
 
     def result(self, prompt: PromptInput, **options: Unpack[RequestOptions]) -> Result[T]:
         """The same value, with its text, usage, timings, conflicts and confidence."""
-        return self._result(prompt, options, rated=True)
+        return self._result(self._task(prompt, options, with_confidence=True).run())
 
     def stream(self, prompt: PromptInput, **options: Unpack[RequestOptions]) -> abc.Generator[str]:
         """The text of the value as it is written. It raises at the end if that is not valid."""
-        return self._generator.stream(_messages(prompt), _for_values(options))
+        return self._task(prompt, _for_values(options)).stream(_text)
 
     @overload
     def batch(
@@ -141,21 +146,33 @@ class Generator(Generic[T]):
             progress: Show a progress bar on standard error.
             **options: For every prompt.
         """
-        return self._batch(_conversations(prompts), options, return_exceptions, progress, None)
+        self._model.check(_for_values(options), blocking=True)
+        tasks = self._tasks(prompts, options)
+        outcomes = driver.as_completed(tasks, self._model.window)
+        values = _Values(len(tasks), self._value, return_exceptions, progress)
+        with values, contextlib.closing(outcomes):
+            for index, outcome in outcomes:
+                values.add(index, outcome)
+        return values.in_order
 
     async def acall(self, prompt: PromptInput, **options: Unpack[RequestOptions]) -> T:
         """A plain call that does not block the event loop. Cancelling it ends the work."""
-        return (await self._aresult(prompt, _for_values(options), rated=False)).value
+        task = await on_thread(functools.partial(self._task, prompt, _for_values(options)))
+        return self._value(await task.arun())
 
     async def aresult(self, prompt: PromptInput, **options: Unpack[RequestOptions]) -> Result[T]:
         """`result`, without blocking the event loop."""
-        return await self._aresult(prompt, options, rated=True)
+        task = await on_thread(lambda: self._task(prompt, options, with_confidence=True))
+        return self._result(await task.arun())
 
-    def astream(
+    async def astream(
         self, prompt: PromptInput, **options: Unpack[RequestOptions]
     ) -> abc.AsyncGenerator[str]:
         """`stream`, without blocking the event loop."""
-        return self._generator.astream(_messages(prompt), _for_values(options))
+        task = await on_thread(functools.partial(self._task, prompt, _for_values(options)))
+        async with contextlib.aclosing(task.astream(_text)) as texts:
+            async for text in texts:
+                yield text
 
     @overload
     async def abatch(
@@ -186,13 +203,10 @@ class Generator(Generic[T]):
         **options: Unpack[RequestOptions],
     ) -> list[Any]:
         """`batch`, without blocking the event loop."""
-        conversations, generator = _conversations(prompts), self._generator
-        if not (isinstance(generator, RemoteGenerator) and generator.is_async):
-            return await waiting.stoppable(
-                lambda stop: self._batch(conversations, options, return_exceptions, progress, stop)
-            )
-        outcomes = generator.async_as_completed(conversations, _for_values(options))
-        with _Values(len(conversations), return_exceptions, progress) as values:
+        self._model.check(_for_values(options), blocking=False)
+        tasks = await on_thread(functools.partial(self._tasks, prompts, options))
+        outcomes = driver.async_as_completed(tasks, self._model.window)
+        with _Values(len(tasks), self._value, return_exceptions, progress) as values:
             async with contextlib.aclosing(outcomes):
                 async for index, outcome in outcomes:
                     values.add(index, outcome)
@@ -202,47 +216,93 @@ class Generator(Generic[T]):
         """Whether the grammar alone admits this whole text."""
         if not isinstance(text, str):
             raise InvalidRequestError(f"text must be a string, not {type(text).__name__}.")
-        return self._generator.allows(text)
+        return self._model.allows(text)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments
 
-    def _result(self, prompt: PromptInput, options: RequestOptions, *, rated: bool) -> Result[T]:
-        return self._generator.result(_messages(prompt), options, rated=rated)
+    def _task(
+        self, prompt: PromptInput, options: RequestOptions, *, with_confidence: bool = False
+    ) -> Task[Reply]:
+        return self._model.task(_messages(prompt), options, with_confidence)
 
-    async def _aresult(
-        self, prompt: PromptInput, options: RequestOptions, *, rated: bool
-    ) -> Result[T]:
-        return await self._generator.aresult(_messages(prompt), options, rated=rated)
+    def _tasks(
+        self, prompts: abc.Iterable[PromptInput], options: RequestOptions
+    ) -> list[abc.Callable[[], Task[Reply]]]:
+        if isinstance(prompts, str):
+            raise InvalidRequestError("A batch takes a list of prompts, not one string.")
+        if isinstance(prompts, abc.Mapping) or not isinstance(prompts, abc.Iterable):
+            kind = type(prompts).__name__
+            raise InvalidRequestError(f"A batch takes a list of prompts, not {kind}.")
+        return [functools.partial(self._task, prompt, options) for prompt in prompts]
 
-    def _batch(
-        self,
-        conversations: list[Messages],
-        options: RequestOptions,
-        return_exceptions: bool,
-        progress: bool,
-        stop: threading.Event | None,
-    ) -> list[Any]:
-        outcomes = self._generator.as_completed(conversations, _for_values(options), stop)
-        values = _Values(len(conversations), return_exceptions, progress)
-        with values, contextlib.closing(outcomes):
-            for index, outcome in outcomes:
-                values.add(index, outcome)
-        return values.in_order
+    def _result(self, reply: Reply) -> Result[T]:
+        return result_of(reply, constrained=self._output is not None)
+
+    def _value(self, reply: Reply) -> T:
+        return self._result(reply).value
+
+
+class _Local:
+    """A model in this process. `Remote` has the same methods."""
+
+    window = driver.WINDOW
+
+    def __init__(self, runtime: Runtime, output: Output | None, backend: Backend) -> None:
+        self._runtime = runtime
+        self._output = output
+        self._backend = None if backend == "auto" else backend
+        runtime.check_open()
+        if output:
+            runtime.compile(output, self._backend)
+
+    def check(self, options: RequestOptions, *, blocking: bool) -> None:
+        """What would fail every prompt of a batch is no one prompt's failure."""
+        self._request([{"role": "user"}], options)
+
+    def task(self, messages: Any, options: RequestOptions, with_confidence: bool) -> Task[Reply]:
+        request = replace(self._request(messages, options), with_confidence=with_confidence)
+        return self._runtime.prepare(request, self._backend)
+
+    def allows(self, text: str) -> bool:
+        self._runtime.check_open()
+        if self._output is None:
+            return True
+        matcher = self._runtime.compile(self._output, self._backend)
+        vocabulary, data = self._runtime.vocabulary, text.encode(errors="surrogatepass")
+        tokens = vocabulary.encode_exactly(data)
+        for token in tokens:
+            if not matcher.allows(token):
+                return False
+            matcher.advance([token])
+        return vocabulary.spell(tokens) == data and matcher.complete()
+
+    def _request(self, messages: Any, options: RequestOptions) -> Request:
+        request = parse_request(parse_messages(messages), options)
+        if request.tools or request.output:
+            raise InvalidRequestError(
+                "A Generator's output type is fixed. Use create_chat_completion for tools."
+            )
+        if request.options.on_length == "report":
+            warn_without_effect("on_length='report'", "a Generator raises for a cut-off value")
+        return replace(request, output=self._output, truncation="value")
 
 
 class _Values(contextlib.AbstractContextManager["_Values"]):
     """The values of a batch, as they come in."""
 
-    def __init__(self, count: int, return_exceptions: bool, progress: bool) -> None:
+    def __init__(
+        self, count: int, read: abc.Callable[[Reply], Any], return_exceptions: bool, progress: bool
+    ) -> None:
         self.in_order: list[Any] = [None] * count
+        self._read = read
         self._return_exceptions = return_exceptions
         self._bar = tqdm(total=count, unit="prompt", disable=not progress)
 
-    def add(self, index: int, outcome: Result[Any] | Exception) -> None:
+    def add(self, index: int, outcome: Reply | Exception) -> None:
         self._bar.update()
-        if isinstance(outcome, Result):
-            self.in_order[index] = outcome.value
+        if isinstance(outcome, Reply):
+            self.in_order[index] = self._read(outcome)
             return
         vars(outcome)["index"] = index
         outcome.add_note(f"It was raised for prompts[{index}].")
@@ -252,6 +312,10 @@ class _Values(contextlib.AbstractContextManager["_Values"]):
 
     def __exit__(self, *_: object) -> None:
         self._bar.close()
+
+
+def _text(event: Event) -> list[str]:
+    return [event.text] if isinstance(event, TextDelta) and event.text else []
 
 
 def _for_values(options: RequestOptions) -> RequestOptions:
@@ -278,11 +342,3 @@ def _is_content(prompt: object) -> bool:
         isinstance(part, abc.Mapping) and "type" in part and not part.keys() & {"role", "content"}
         for part in parts
     )
-
-
-def _conversations(prompts: abc.Iterable[PromptInput]) -> list[Messages]:
-    if isinstance(prompts, str):
-        raise InvalidRequestError("A batch takes a list of prompts, not one string.")
-    if isinstance(prompts, abc.Mapping) or not isinstance(prompts, abc.Iterable):
-        raise InvalidRequestError(f"A batch takes a list of prompts, not {type(prompts).__name__}.")
-    return [_messages(prompt) for prompt in prompts]

@@ -6,25 +6,29 @@ import os
 from collections.abc import Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
-from strictcall import names
+from strictcall import driver
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import DialectSetting
 from strictcall.chat.render.generic import NoActionSetting
 from strictcall.chat.source import TemplateSetting
-from strictcall.errors import InvalidRequestError, warn
+from strictcall.errors import InvalidRequestError
 from strictcall.grammar.backends.compiler import Backend
-from strictcall.options.keywords import ChatOptions
-from strictcall.options.load_keywords import LoadSettings
-from strictcall.options.request import OnConflict
+from strictcall.models import names
+from strictcall.options.loading import LoadSettings
+from strictcall.options.request import ChatOptions, ModelDefaults
 from strictcall.runtime import Runtime
-from strictcall.turn import choices
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.strategies.choices import prepare_choices
+from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_chat_completion, parse_request
 
 if TYPE_CHECKING:
     from llama_cpp import Llama
 
 Messages = Sequence[Mapping[str, Any]]
+
+
+class ModelSettings(LoadSettings, ModelDefaults, total=False):
+    """The further keywords of `Model`."""
 
 
 class Model:
@@ -43,13 +47,8 @@ class Model:
         backend: Backend = "auto",
         no_action: NoActionSetting = None,
         function_template: str | None = None,
-        seed: int | None = None,
-        last_n_tokens_size: int | None = None,
-        on_conflict: OnConflict | None = None,
-        locale: str | None = None,
-        timezone: str | None = None,
         verbose: bool = False,
-        **settings: Unpack[LoadSettings],
+        **settings: Unpack[ModelSettings],
     ) -> None:
         """Loads the model, and first downloads it if it is given by name.
 
@@ -63,13 +62,9 @@ class Model:
             no_action: In the generic dialect, the function that stands for answering without a
                 tool. False leaves it out.
             function_template: In the generic dialect, the Jinja source that lists the tools.
-            seed: The default of each request.
-            last_n_tokens_size: The default of each request.
-            on_conflict: The default of each request.
-            locale: The default of each request.
-            timezone: The default of each request.
             verbose: Shows the `strictcall` logger, which also carries llama.cpp's lines.
-            **settings: Load settings, such as `n_ctx`, `n_gpu_layers` and `mmproj_path`.
+            **settings: Load settings, such as `n_ctx`, `n_gpu_layers` and `mmproj_path`; and
+                the defaults of each request, such as `seed`, `on_conflict` and `locale`.
 
         Raises:
             ModelNotFoundError: No such file or name exists.
@@ -84,31 +79,22 @@ class Model:
             backend=backend,
             no_action=no_action,
             function_template=function_template,
-            seed=seed,
-            last_n_tokens_size=last_n_tokens_size,
-            on_conflict=on_conflict,
-            locale=locale,
-            timezone=timezone,
             verbose=verbose,
             **settings,
         )
         if verbose:
             _log_to_stderr()
+        given: dict[str, Any] = dict(settings)
+        defaults = {name: given.pop(name, None) for name in ModelDefaults.__annotations__}
         self._runtime = Runtime(
             model_path,
-            settings,
+            given,
             chat_template=chat_template,
             dialect=dialect,
             backend=backend,
             no_action=no_action,
             function_template=function_template,
-            defaults={
-                "seed": seed,
-                "last_n_tokens_size": last_n_tokens_size,
-                "on_conflict": on_conflict,
-                "locale": locale,
-                "timezone": timezone,
-            },
+            defaults=defaults,
         )
 
     @classmethod
@@ -190,10 +176,10 @@ class Model:
     ) -> dict[str, Any] | Generator[dict[str, Any]]:
         """OpenAI's chat completion, with its fields and shapes."""
         request, writer = parse_chat_completion(messages, fields, self._runtime.name)
-        turns = choices.prepare_choices(self._runtime.prepare, request, writer.envelope.n)
+        tasks = prepare_choices(self._runtime.prepare, request, writer.envelope.n)
         if stream:
-            return choices.events(turns, writer.chunks)
-        return writer.completion(*choices.replies(turns))
+            return driver.stream_all(tasks, writer.chunks)
+        return writer.completion(*driver.run_all(tasks))
 
     def embed(
         self,
@@ -222,8 +208,6 @@ class Model:
             dimensions=dimensions,
             instruction=instruction,
         )
-        if found.truncated:
-            _warn_of_cut(self._runtime.engine.embedder.size)
         return found.vectors
 
     def rerank(
@@ -237,10 +221,7 @@ class Model:
             truncate: By default a pair over the model's limit gets the score of its best window.
                 `True` cuts it with a warning, and `False` refuses it.
         """
-        found = self._runtime.rerank(query, documents, truncate=truncate)
-        if found.truncated:
-            _warn_of_cut(self._runtime.engine.reranker.size)
-        return found.scores
+        return self._runtime.rerank(query, documents, truncate=truncate).scores
 
     def close(self) -> None:
         """Ends this model's calls, and frees the memory unless another `Model` shares it."""
@@ -263,13 +244,6 @@ class Model:
 def runtime_of(model: Model) -> Runtime:
     """For the rest of the distribution. It is not public."""
     return model._runtime  # noqa: SLF001
-
-
-def _warn_of_cut(size: int) -> None:
-    warn(
-        f"Only the first {size} tokens of a longer text were read. "
-        "Leave out truncate=True to have all of it read."
-    )
 
 
 def _log_to_stderr() -> None:

@@ -1,17 +1,27 @@
-"""Reads a server's reply, and judges it as a local one would be."""
+"""One request to a server, whose reply is judged as a local one would be."""
 
+import asyncio
 import contextlib
+import functools
+import inspect
+import itertools
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from strictcall.errors import GenerationError, InvalidResultError, TruncatedError
-from strictcall.messages import Conflict, Logprob, Timings, Usage
-from strictcall.outputs.types import Output
-from strictcall.result import Result
-from strictcall.turn import cutoff
-from strictcall.turn.conflicts import policy
+from strictcall._pickles import stored
+from strictcall.cancellation import start_thread
+from strictcall.decode import cutoff
+from strictcall.driver import Caller
+from strictcall.errors import (
+    GenerationError,
+    InvalidRequestError,
+    InvalidResultError,
+    TruncatedError,
+)
+from strictcall.messages import Conflict, Event, Logprob, Reply, Request, TextDelta, Timings, Usage
 from strictcall.wire.conflicts import read_conflict
 from strictcall.wire.errors import as_error
 
@@ -20,6 +30,7 @@ _FINISHED = ("stop", "eos", "eos_token", "stop_sequence", "end_turn")
 _CUT_OFF = ("length", "max_tokens", "model_length")
 
 
+@stored
 @dataclass
 class RemoteReply:
     """What has come from the server so far."""
@@ -53,18 +64,11 @@ class RemoteReply:
             self.logprobs = (*(self.logprobs or ()), *map(_logprob, scored))
         return text
 
-    def result(self, value: Any) -> Result[Any]:
+    def whole(self, value: Any) -> Reply:
         """Servers do not agree on timings, so the whole wait counts as generation."""
         timings = Timings(0, 0, 0.0, (time.perf_counter() - self.started) * 1000)
-        return Result(
-            value=value,
-            text=self.text,
-            usage=self.usage,
-            timings=timings,
-            shortened=self.shortened,
-            conflicts=self.conflicts,
-            logprobs=self.logprobs,
-        )
+        reply = Reply(self.text, "", (), "stop", self.usage, timings, self.text, self.logprobs)
+        return replace(reply, value=value, shortened=self.shortened, conflicts=self.conflicts)
 
 
 def _logprob(entry: Any) -> Logprob:
@@ -72,37 +76,80 @@ def _logprob(entry: Any) -> Logprob:
     return Logprob(bytes(entry.bytes or entry.token.encode()), entry.logprob, others)
 
 
-@dataclass
-class RemoteCall:
-    """One request, and its reply."""
+def check_caller(create: Any, blocking: bool) -> bool:
+    """Whether the client is an async one, which a blocking caller cannot use."""
+    is_async = inspect.iscoroutinefunction(inspect.unwrap(create))
+    if is_async and blocking:
+        raise InvalidRequestError("An async client needs acall, astream or abatch.")
+    return is_async
 
-    arguments: Mapping[str, Any]
-    output: Output | None
-    # The names of the fields that hold the constraint.
-    constraint: str
-    warns: bool
-    reply: RemoteReply = field(default_factory=RemoteReply)
 
-    @contextlib.contextmanager
-    def raising_ours(self) -> Iterator[None]:
-        """Around the client's work, so that a conflict raises what it would in process."""
+class HttpCall:
+    """The driver's `Completion` on a server. The client runs on a thread, or on the event loop."""
+
+    prompt_tokens = 0
+
+    def __init__(
+        self, request: Request, create: Any, arguments: Mapping[str, Any], constraint: str
+    ) -> None:
+        """`constraint` names the fields that hold it."""
+        self.request = request
+        self._create = functools.partial(create, **arguments)
+        self._constraint = constraint
+        self._reply = RemoteReply()
+        self._work: Future[None] | None = None
+        self._cancelled = False
+
+    def start(self, caller: Caller) -> None:
+        self._part = "delta" if caller.streams else "message"
+        if check_caller(self._create.func, caller.loop is None) and caller.loop:
+            self._work = asyncio.run_coroutine_threadsafe(self._async_call(caller), caller.loop)
+        else:
+            self._work = start_thread(functools.partial(self._call, caller))
+        self._work.add_done_callback(caller.deliver)
+
+    def feed(self, message: Any) -> Iterator[Event]:
+        if message is None:
+            return
+        if not isinstance(message, Future):
+            yield TextDelta(self._reply.add(message, self._part))
+            return
         try:
-            yield
+            message.result()
         except Exception as error:
-            ours = as_error(getattr(error, "body", None))
-            if ours is None:
+            # So that a conflict raises what it would in process.
+            if (ours := as_error(getattr(error, "body", None))) is None:
                 raise
-            ours.partial = self.reply
+            ours.partial = self._reply
             raise ours from error
+        yield self._reply.whole(self._value())
 
-    def result(self) -> Result[Any]:
-        result = self.reply.result(self._value())
-        if self.warns:
-            policy.warn_of(result.conflicts)
-        return result
+    def is_slow(self, message: Any) -> bool:
+        return isinstance(message, Future) and self.request.validates
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._work:
+            self._work.cancel()
+
+    def _call(self, caller: Caller) -> None:
+        if not caller.streams:
+            caller.deliver(self._create())
+            return
+        with contextlib.closing(self._create(stream=True)) as chunks:
+            for chunk in itertools.takewhile(lambda _: not self._cancelled, chunks):
+                caller.deliver(chunk)
+
+    async def _async_call(self, caller: Caller) -> None:
+        if not caller.streams:
+            caller.deliver(await self._create())
+            return
+        async with await self._create(stream=True) as chunks:
+            async for chunk in chunks:
+                caller.deliver(chunk)
 
     def _value(self) -> Any:
-        reply, output = self.reply, self.output
+        reply, output = self._reply, self.request.output
         reason = str(reply.finish_reason).lower()
         if reply.refusal or reason not in (*_FINISHED, *_CUT_OFF):
             ending = f"its finish_reason is {reply.finish_reason!r}."
@@ -110,10 +157,9 @@ class RemoteCall:
             raise GenerationError(f"The server gave no whole reply: {cause}", reply)
         if output is None:
             return reply.text
-        doubt = f"(The server may not enforce this {self.constraint}.)"
+        doubt = f"(The server may not enforce this {self._constraint}.)"
         if reason in _CUT_OFF and not cutoff.is_usable(output, reply.text, "value"):
             raise TruncatedError(f"The reply was cut off. Raise max_tokens. {doubt}", reply)
-        cutoff.tell_if_shortened(reply.shortened, "value")
         try:
             return output.load(reply.text)
         except InvalidResultError as error:

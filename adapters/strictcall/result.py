@@ -6,11 +6,13 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from strictcall._pickles import stored
 from strictcall.messages import Conflict, Logprob, Reply, Timings, Usage
 
 T_co = TypeVar("T_co", covariant=True, default=Any)
 
 
+@stored
 @dataclass(frozen=True)
 class Field:
     """What is known about one part of a value."""

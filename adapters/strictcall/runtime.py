@@ -3,18 +3,20 @@
 import dataclasses
 import functools
 import os
-import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from strictcall import names, stopping
+from strictcall import cancellation
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import ChatFormat, DialectSetting
 from strictcall.chat.render.generic import GenericFormat, NoActionSetting
 from strictcall.chat.reply.argument_rule import answer_key, answer_rule
 from strictcall.chat.source import TemplateSetting
+from strictcall.decode.completion import Completion
+from strictcall.decode.plan import Plan
+from strictcall.driver import Program, T, Task
 from strictcall.engine import ollama_blobs
 from strictcall.engine.engine import Engine
 from strictcall.engine.fingerprint import digest_of, reply_facts
@@ -22,28 +24,27 @@ from strictcall.engine.native import borrowed
 from strictcall.engine.native.embedding import Embeddings
 from strictcall.engine.native.library import claim_process
 from strictcall.engine.native.reranking import Scores
+from strictcall.engine.pool import ENGINES, EnginePool
 from strictcall.errors import (
     ContextOverflowError,
     InvalidRequestError,
     ModelClosedError,
     ModelLoadError,
+    warn,
     warn_without_effect,
 )
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.grammar.matcher import Matcher
-from strictcall.messages import Message, Request
-from strictcall.names import ollama
+from strictcall.messages import Message, Reply, Request
+from strictcall.models import names, ollama
 from strictcall.options.loading import parse_settings
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.outputs.types import Output
-from strictcall.retrieval.choice import narrowed
-from strictcall.tools import Tool
-from strictcall.turn import waiting
-from strictcall.turn.generation import Generation
-from strictcall.turn.plan import Plan
-from strictcall.turn.quoting import with_sources
-from strictcall.turn.turn import Turn
+from strictcall.strategies.quotes import with_sources
+from strictcall.strategies.reply import reply_to
+from strictcall.strategies.select_tools import select_tools
+from strictcall.tools import MAX_TOOLS, Tool
 
 _CHARACTERS_PER_TOKEN = 64
 # Up to here the exact count of tokens is cheap enough to give.
@@ -51,6 +52,9 @@ _ALWAYS_COUNTED = 1_000_000
 
 
 class Runtime:
+    # Where the engine comes from, unless one is given.
+    engines: EnginePool = ENGINES
+
     def __init__(
         self,
         source: Any,
@@ -62,6 +66,7 @@ class Runtime:
         no_action: NoActionSetting,
         function_template: str | None,
         defaults: Mapping[str, Any],
+        engines: EnginePool | None = None,
     ) -> None:
         """`source` is a path, a name or a `llama_cpp.Llama`. `defaults` apply to every request."""
         self._backend = check_backend(backend)
@@ -72,8 +77,9 @@ class Runtime:
         if isinstance(source, str | os.PathLike):
             parse_settings(settings)  # A misspelt setting should not wait for a download.
             found = names.resolve(source, settings)
-        self.engine = engine = _open(found) if found else _borrow(source, settings)
-        self._finalizer = weakref.finalize(self, engine.release_later)
+        self.engines = pool = engines or self.engines
+        self._engine = engine = _open(pool, found) if found else _borrow(pool, source, settings)
+        self._finalizer = weakref.finalize(self, pool.release_later, engine)
         self.path: Path = engine.weights.path
         found = found or names.Located(self.path.stem, self.path)
         self.name = found.name
@@ -118,7 +124,7 @@ class Runtime:
 
         The first one on a machine reads the model's files whole.
         """
-        engine = self.engine
+        engine = self._engine
         projector = engine.projector.digest if engine.projector else None
         loaded = reply_facts(engine.weights, engine.settings, projector)
         return digest_of([loaded, self.chat.templates, self._choices, self._defaults])
@@ -126,24 +132,36 @@ class Runtime:
     @property
     def timeout(self) -> float | None:
         """That of requests which give none."""
-        return self._defaults.get("timeout")
+        timeout: float | None = self._defaults.get("timeout")
+        return timeout
 
-    def prepare(self, request: Request, backend: Backend | None = None) -> Turn:
+    @property
+    def sequences(self) -> int:
+        """How many requests run at once. It is 0 until the first has started."""
+        return self._engine.sequences
+
+    def queue(self) -> tuple[int, int]:
+        """How many jobs are running, and how many wait for a place."""
+        return self._engine.queue()
+
+    def prepare(self, request: Request, backend: Backend | None = None) -> Task[Reply]:
         """Renders and compiles, so that a bad request fails before any work starts."""
+        return self.task(self.reply_to(request), backend)
+
+    def reply_to(self, request: Request) -> Program[Reply]:
+        """The usual program of a request, for another program to use."""
         self.check_open()
-        with stopping.limited(timeout=request.options.timeout or self.timeout):
-            plan = Plan(self.engine, self.chat, self._completed(request), backend or self._backend)
-        # The bound method also keeps the engine alive for as long as the turn is.
-        return Turn(Generation(plan, self.check_open))
+        return reply_to(self._completed(request))
 
-    async def aprepare(self, read: Callable[[], Request], backend: Backend | None = None) -> Turn:
-        """Reads and prepares on a thread. Cancelling it ends that work."""
+    def task(self, program: Program[T], backend: Backend | None = None) -> Task[T]:
+        def completion(request: Request) -> Completion:
+            self.check_open()
+            with cancellation.limited(None, request.options.timeout, request.began):
+                plan = Plan(self._engine, self.chat, request, backend or self._backend)
+            # The bound method also keeps the engine alive for as long as the task is.
+            return Completion(plan, self.check_open)
 
-        def work(stop: threading.Event) -> Turn:
-            with stopping.limited(stop):
-                return self.prepare(read(), backend)
-
-        return await waiting.stoppable(work)
+        return Task(program, completion)
 
     def prompt(self, request: Request) -> list[int]:
         self.check_open()
@@ -152,7 +170,7 @@ class Runtime:
     def compile(self, output: Output, backend: Backend | None = None) -> Matcher:
         self.check_open()
         key, rule = answer_key(output), functools.partial(answer_rule, output)
-        return self.engine.compiler.matcher(key, rule, backend or self._backend)
+        return self._engine.compiler.matcher(key, rule, backend or self._backend)
 
     def embed(
         self,
@@ -165,34 +183,46 @@ class Runtime:
     ) -> Embeddings:
         """Keeps the first `dimensions`, then normalises. `instruction` goes before each text."""
         self.check_open()
-        return self.engine.embedder.embed(
+        embedder = self._engine.embedder
+        found = embedder.embed(
             texts,
             truncate=truncate,
             normalize=normalize,
             dimensions=dimensions,
             instruction=instruction,
         )
+        if found.truncated:
+            _warn_of_cut(embedder.size)
+        return found
+
+    @property
+    def pools_by_default(self) -> bool:
+        """Whether the model names no pooling, so that its token vectors are averaged."""
+        return self._engine.embedder.pools_by_default
 
     def check_embeds(self) -> None:
         """Refuses a chat model, unless it was loaded in order to embed."""
-        self.engine.embedder.check_embeds()
+        self._engine.embedder.check_embeds()
 
     @property
     def sees_images(self) -> bool:
         """Whether the model has a projector, as far as is known without a request to the hub."""
-        return bool(self.engine.projector and self.engine.projector.is_expected)
+        return bool(self._engine.projector and self._engine.projector.is_expected)
 
     @property
     def reranks(self) -> bool:
         """Whether the model is a cross-encoder."""
-        return self.engine.reranker.reranks
+        return self._engine.reranker.reranks
 
     def rerank(
         self, query: str, documents: Sequence[str], *, truncate: bool | None = None
     ) -> Scores:
         """A score for each document, in order."""
         self.check_open()
-        return self.engine.reranker.rerank(query, documents, truncate=truncate)
+        found = self._engine.reranker.rerank(query, documents, truncate=truncate)
+        if found.truncated:
+            _warn_of_cut(self._engine.reranker.size)
+        return found
 
     def check_open(self) -> None:
         claim_process()
@@ -201,13 +231,23 @@ class Runtime:
 
     def close(self) -> None:
         if self._finalizer.detach():
-            self.engine.release()
+            self.engines.release(self._engine)
 
     def _completed(self, request: Request) -> Request:
         """With the model's defaults, the tools to show, and its quotes tied to their sources."""
         _check_length(self.context_size, _length(request))
-        options = request.options.model_copy(update=self._defaults | request.options.given())
-        request = with_sources(narrowed(dataclasses.replace(request, options=options)))
+        request = request.with_options(**self._defaults | request.options.given())
+        options = request.options
+        with cancellation.limited(None, options.timeout, request.began):
+            if options.max_tools or options.tool_ranker is not None:
+                request = select_tools(request)
+            if options.sources or request.has_quotes:
+                request = with_sources(request)
+        if len(request.tools) > MAX_TOOLS:
+            raise InvalidRequestError(
+                f"{len(request.tools)} tools would be shown; the limit is {MAX_TOOLS}. "
+                "Pass max_tools=N to show the N that fit the conversation best."
+            )
         # Now with the sources and the tools that are shown.
         _check_length(self.context_size, _length(request) + sum(map(_tool_size, request.tools)))
         return _with_preamble(request, self._preamble)
@@ -220,9 +260,7 @@ def check_backend(backend: Backend) -> Backend:
 
 
 def _length(request: Request) -> int:
-    prompt = request.prompt
-    length = len(prompt) if isinstance(prompt, str) else sum(map(_characters, prompt))
-    return length + len(request.options.prefill)
+    return sum(map(_characters, request.messages)) + len(request.options.prefill)
 
 
 def _check_length(context_size: int, length: int) -> None:
@@ -260,9 +298,9 @@ def _with_preamble(request: Request, preamble: tuple[Message, ...]) -> Request:
     return dataclasses.replace(request, prompt=preamble + turns)
 
 
-def _open(found: names.Located) -> Engine:
+def _open(pool: EnginePool, found: names.Located) -> Engine:
     try:
-        return Engine.acquire(found.path, ollama_blobs.settings_for(found), found.projector)
+        return pool.acquire(found.path, ollama_blobs.settings_for(found), found.projector)
     except ModelLoadError as error:
         if not found.name.startswith(ollama.PREFIX):
             raise
@@ -275,7 +313,7 @@ def _open(found: names.Located) -> Engine:
         raise type(error)(f"{found.name}: {error}{advice}") from None
 
 
-def _borrow(source: Any, settings: Mapping[str, Any]) -> Engine:
+def _borrow(pool: EnginePool, source: Any, settings: Mapping[str, Any]) -> Engine:
     if not borrowed.is_llama(source):
         raise InvalidRequestError(
             f"model_path must be a path, a name or a llama_cpp.Llama, not {type(source).__name__}."
@@ -283,4 +321,11 @@ def _borrow(source: Any, settings: Mapping[str, Any]) -> Engine:
     given = {name: value for name, value in settings.items() if value is not None}
     for name in given.keys() & borrowed.WEIGHT_SETTINGS:
         warn_without_effect(name, "the llama_cpp.Llama has already loaded its weights")
-    return Engine.acquire(source, parse_settings(borrowed.chosen_settings(source) | given))
+    return pool.acquire(source, parse_settings(borrowed.chosen_settings(source) | given))
+
+
+def _warn_of_cut(size: int) -> None:
+    warn(
+        f"Only the first {size} tokens of a longer text were read. "
+        "Leave out truncate=True to have all of it read."
+    )

@@ -1,20 +1,24 @@
-"""A tool, and the forms in which users give one."""
+"""A tool, the forms in which users and frameworks give one, and the choice of which to call."""
 
+import contextlib
 import copy
 import functools
 import inspect
 import marshal
+import weakref
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeVar
 
+from strictcall._pickles import stored
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError, SchemaError, warn
 from strictcall.schema import Schema, schema_of
-from strictcall.schema.annotations import summary
 from strictcall.schema.cache import CACHE
-from strictcall.schema.wrappers import bare_schema, unwrap
-from strictcall.stopping import checkpoint
+from strictcall.schema.read import walk
+from strictcall.schema.read.annotations import summary
+from strictcall.schema.read.wrappers import bare_schema, unwrap
 
 # Tools that a model is shown, and tools that `max_tools` may choose them from.
 MAX_TOOLS = 1024
@@ -23,6 +27,8 @@ MAX_GIVEN_TOOLS = 4096
 _MANY = 64
 _CACHED_LISTS = 4
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
+
+_Converted = TypeVar("_Converted")
 
 
 @dataclass(frozen=True)
@@ -58,8 +64,10 @@ def parse_tools(tools: Any) -> tuple[Tool, ...]:
             f"{len(tools)} tools were given; the limit is {MAX_TOOLS}, "
             f"or {MAX_GIVEN_TOOLS} with max_tools."
         )
-    with CACHE.together():
-        parsed = tuple(map(parse_tool, _with_known_dicts(tools)))
+    parsed = tuple(tools)
+    if not all(isinstance(tool, Tool) for tool in tools):
+        with CACHE.together():
+            parsed = tuple(map(parse_tool, _with_known_dicts(tools)))
     for name, count in Counter(tool.name for tool in parsed).items():
         if count > 1:
             raise InvalidRequestError(f"{count} tools are named {name!r}; names must differ.")
@@ -141,16 +149,6 @@ def _outline(source: Any) -> Schema:
     return outline
 
 
-def _description(schema: Mapping[str, Any]) -> str:
-    # Pydantic keeps a recursive type's description with its definition.
-    name = str(schema.get("$ref")).removeprefix("#/$defs/")
-    definitions = schema.get("$defs")
-    for part in (schema, isinstance(definitions, dict) and definitions.get(name)):
-        if isinstance(part, dict) and isinstance(text := part.get("description"), str):
-            return text
-    return ""
-
-
 def _arguments(source: Any) -> Schema:
     if isinstance(source, Mapping):
         source = bare_schema(source) if source else _NO_ARGUMENTS
@@ -163,3 +161,115 @@ def _arguments(source: Any) -> Schema:
     if schema.root.types != {"object"}:
         raise SchemaError("The parameters must describe an object.")
     return schema
+
+
+def parse_tool_choice(
+    choice: Any, tools: tuple[Tool, ...]
+) -> Literal["auto", "none", "required"] | Tool:
+    choice, tools = narrow_to_allowed(choice, tools)
+    if choice is None or choice == "auto":
+        check_callable(tools, must_call=False)
+        return "auto"
+    if choice is False or choice == "none":
+        return "none"
+    if choice is True or choice in ("required", "any"):
+        if not tools:
+            raise InvalidRequestError(f"tool_choice={choice!r} needs at least one tool.")
+        check_callable(tools, must_call=True)
+        return "required"
+    named = _named(choice, {tool.name: tool for tool in tools})
+    check_callable([named], must_call=True)
+    return named
+
+
+def narrow_to_allowed(choice: Any, tools: tuple[Tool, ...]) -> tuple[Any, tuple[Tool, ...]]:
+    """Restates OpenAI's `allowed_tools` as its mode, and the tools that it lists."""
+    if not isinstance(choice, Mapping) or choice.get("type") != "allowed_tools":
+        return choice, tools
+    match choice.get("allowed_tools", choice):
+        case {"mode": "auto" | "required" as mode, "tools": [*listed]}:
+            return mode, _listed(listed, tools)
+    raise InvalidRequestError("allowed_tools needs a mode, 'auto' or 'required', and a tools list.")
+
+
+def _listed(listed: Sequence[Any], tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+    by_name = {tool.name: tool for tool in tools}
+    names = {_named(entry, by_name).name for entry in listed}
+    return tuple(tool for tool in tools if tool.name in names)
+
+
+def _named(choice: Any, tools: Mapping[str, Tool]) -> Tool:
+    name = choice.get("function", choice) if isinstance(choice, Mapping) else choice
+    name = name.get("name") if isinstance(name, Mapping) else name
+    if isinstance(name, str) and name in tools:
+        return tools[name]
+    known = ", ".join(map(repr, tools)) or "none were given"
+    raise InvalidRequestError(f"tool_choice={choice!r:.200} names no tool. The tools: {known}.")
+
+
+@stored
+class BoundTool(dict[str, Any]):
+    """OpenAI's dict, which agents, tracers and cache keys read, and the object that it describes.
+
+    Requests use that object, whose validators no dict can hold.
+    """
+
+    tool: Tool | None = None
+    """What `source` was converted to. A pickle leaves it out."""
+
+    def __init__(self, source: Any, described: Mapping[str, Any]) -> None:
+        super().__init__(described)
+        self.source = source
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"source": self.source}
+
+    def converted(self, convert: Callable[[Any], Tool]) -> Tool:
+        """The tool. `convert` runs only after unpickling."""
+        if self.tool is None:
+            self.tool = convert(self.source)
+        return self.tool
+
+
+def bound_tool(source: Any, tool: Tool) -> BoundTool:
+    function = {
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.schema.json_schema,
+    }
+    described = BoundTool(source, {"type": "function", "function": function})
+    described.tool = tool
+    return described
+
+
+def converted_together(
+    convert: Callable[[Any], _Converted], tools: Iterable[Any]
+) -> list[_Converted]:
+    """One request's tools, for all of which the cache of schemas makes room."""
+    given = list(tools)
+    are_known = all(isinstance(tool, BoundTool) and tool.tool for tool in given)
+    with contextlib.nullcontext() if are_known else CACHE.together():
+        return list(map(convert, given))
+
+
+class Conversions:
+    """Keeps a tool for as long as its source exists, since agents bind theirs at every turn."""
+
+    def __init__(self, convert: Callable[[Any], Tool]) -> None:
+        self._convert = convert
+        self._kept: dict[int, tuple[weakref.ref[Any], tuple[Any, ...], Tool]] = {}
+
+    def get(self, source: Any, *parts: Any) -> Tool:
+        """`parts` is all that the conversion reads of `source`, which its user may change."""
+        key = id(source)
+        kept = self._kept.get(key)
+        if kept is None or kept[0]() is not source or kept[1] != parts:
+            tool = self._convert(source)
+            alive = weakref.ref(source, lambda _: self._kept.pop(key, None))
+            kept = self._kept[key] = (alive, copy.deepcopy(parts), tool)
+        return kept[2]
+
+
+def _description(schema: Mapping[str, Any]) -> str:
+    text = walk.top(schema).get("description")
+    return text if isinstance(text, str) else ""

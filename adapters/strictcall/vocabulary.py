@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError
-from strictcall.stopping import checkpoint
 
 # Some of llama.cpp's pre-tokenizers recurse per character and overflow the stack on long runs.
 _LONGEST_RUN = 1000

@@ -6,24 +6,25 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+from langchain_core.caches import BaseCache
+from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import LangSmithParams
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 import strictcall
-from langchain_strictcall._caching import CheckedCache, active_cache
+from langchain_strictcall._caching import CheckedCache
 from langchain_strictcall._errors import standard_errors
 from langchain_strictcall._tools import describe_fields
 from strictcall import InvalidRequestError
-from strictcall.compat import (
-    Arguments,
-    Request,
+from strictcall.cancellation import on_thread
+from strictcall.compat.arguments import Arguments, request_fields
+from strictcall.compat.wrapper import (
+    GenerativeWrapper,
     Wrapper,
-    Writing,
-    on_thread,
     ranker_key,
-    request_fields,
-    twin,
+    shallow_copy,
 )
+from strictcall.messages import Request
 
 _NOT_ARGUMENTS = {"model_path", "given_client", "model_kwargs", "streaming"}
 
@@ -96,7 +97,7 @@ def _given_client(source: Any) -> Any:
     return None if isinstance(source, str | os.PathLike) else source
 
 
-class Generating(Loading, Writing):
+class Generating(Loading, GenerativeWrapper):
     """Arguments of the classes that write text. Request settings may also be given per call."""
 
     _aliases: ClassVar[Mapping[str, str]] = {
@@ -174,7 +175,7 @@ class Generating(Loading, Writing):
         cache = active_cache(vars(self)["cache"])
         if cache is None:
             return self
-        return twin(self, cache=CheckedCache(cache, request, echoes=echoes))
+        return shallow_copy(self, cache=CheckedCache(cache, request, echoes=echoes))
 
     def _settings(self, given: Arguments) -> Arguments:
         """Those of a call, as plain data."""
@@ -222,3 +223,10 @@ class Generating(Loading, Writing):
             return list(custom(text))
         with standard_errors():
             return self._client.load().tokenize(text)
+
+
+def active_cache(setting: BaseCache | bool | None) -> BaseCache | None:
+    """The cache that a model with this `cache` field uses."""
+    if isinstance(setting, BaseCache):
+        return setting
+    return None if setting is False else get_llm_cache()

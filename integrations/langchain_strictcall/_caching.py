@@ -5,18 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from langchain_core.caches import RETURN_VAL_TYPE, BaseCache
-from langchain_core.globals import get_llm_cache
 from langchain_core.outputs import Generation
 
-from strictcall import InvalidResultError
-from strictcall.compat import Request, exact_json, known_quotes, on_thread, warn_again
-
-
-def active_cache(setting: BaseCache | bool | None) -> BaseCache | None:
-    """The cache that a model with this `cache` field uses."""
-    if isinstance(setting, BaseCache):
-        return setting
-    return None if setting is False else get_llm_cache()
+from strictcall import InvalidResultError, exact_json
+from strictcall.cancellation import on_thread
+from strictcall.compat.wrapper import warn_again
+from strictcall.messages import Request
+from strictcall.schema import known_quotes
 
 
 class CheckedCache(BaseCache):

@@ -9,7 +9,8 @@ import json
 from decimal import Decimal
 from typing import Any
 
-from strictcall.compat import (
+from strictcall import exact_json
+from strictcall.messages import (
     ArgumentsDelta,
     CallEnd,
     CallStart,
@@ -18,7 +19,6 @@ from strictcall.compat import (
     Request,
     TextDelta,
     ToolCall,
-    exact_json,
 )
 
 

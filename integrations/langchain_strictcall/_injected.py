@@ -11,12 +11,14 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import SkipJsonSchema
 
+_HIDDEN = SkipJsonSchema()  # type: ignore[type-arg, unused-ignore]
+
 
 def without_injected(declared: type[Any], injected: Set[str]) -> type[Any] | None:
     """A validator that reads an injected value is left to the tool, which runs them all."""
     if not issubclass(declared, BaseModel):
         return _in_pydantic_1(declared, injected)
-    hidden: Any = (Annotated[Any, SkipJsonSchema()], Field(default=None, validate_default=False))
+    hidden: Any = (Annotated[Any, _HIDDEN], Field(default=None, validate_default=False))
     shown: type[BaseModel] = create_model(
         declared.__name__,
         __base__=declared,

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from strictcall.compat import ToolCall
+from strictcall.messages import ToolCall
 
 Json = dict[str, Any]
 NAME = "tool_selection"

@@ -1,40 +1,46 @@
-"""Our events and replies to LangChain's messages."""
+"""Runs a task, and gives its events and reply to LangChain as chunks, callbacks and messages."""
 
+import contextlib
 import itertools
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.messages.tool import tool_call, tool_call_chunk
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
+from langchain_core.outputs import (
+    ChatGeneration,
+    ChatGenerationChunk,
+    ChatResult,
+    GenerationChunk,
+    LLMResult,
+)
+from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 
 from langchain_strictcall import _multi_functions
-from strictcall.compat import (
-    ArgumentsDelta,
-    CallStart,
-    Event,
-    ReasoningDelta,
-    Reply,
-    TextDelta,
-    exact_json,
-    logprobs_dict,
-    notes_of,
-    usage_dict,
-    with_quotes,
-)
+from langchain_strictcall._errors import standard_errors
+from strictcall import exact_json
+from strictcall.driver import Task, arun_all, run_all
+from strictcall.messages import ArgumentsDelta, CallStart, Event, ReasoningDelta, Reply, TextDelta
+from strictcall.schema import with_quotes
+from strictcall.wire.openai_chat.response import logprobs_dict
 
 Json = dict[str, Any]
 CallStyle = Literal["tools", "function", "multi_functions"]
+
+Chunk = TypeVar("Chunk", ChatGenerationChunk, GenerationChunk)
+_DEAF = (BaseCallbackHandler.on_llm_new_token, AsyncCallbackHandler.on_llm_new_token)
 
 
 def reply_info(reply: Reply, model_name: str) -> Json:
     info: Json = {
         "model_name": model_name,
         "finish_reason": reply.finish_reason,
-        "token_usage": usage_dict(reply.usage),
+        "token_usage": reply.usage.as_dict(),
         "timings": dict(vars(reply.timings)),
-        **notes_of(reply),
+        **reply.notes(),
     }
     if reply.logprobs is not None:
         info["logprobs"] = logprobs_dict(reply.logprobs)
@@ -155,3 +161,78 @@ def _usage(reply: Reply) -> UsageMetadata:
         "input_token_details": {"cache_read": reply.usage.cached_tokens},
         "output_token_details": {"reasoning": reply.usage.reasoning_tokens},
     }
+
+
+@dataclass(frozen=True)
+class ChunkedTask(Generic[Chunk]):
+    task: Task[Reply]
+    to_chunk: Callable[[Event], Chunk | None]
+    # The events to show in place of one.
+    rewrite: Callable[[Event], list[Event]] = lambda event: [event]
+
+    def chunks(self) -> Generator[Chunk]:
+        with standard_errors():
+            yield from self.task.stream(self._converted)
+
+    async def async_chunks(self) -> AsyncGenerator[Chunk]:
+        with standard_errors():
+            async with contextlib.aclosing(self.task.astream(self._converted)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    def reply(self, run_manager: Any) -> Reply:
+        with standard_errors():
+            if not self.reports_tokens(run_manager):
+                return self.task.run()
+            with contextlib.closing(self.task.stream(lambda event: [event])) as events:
+                for event in events:
+                    for chunk in self._converted(event):
+                        run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+        assert isinstance(event, Reply)
+        return event
+
+    async def async_reply(self, run_manager: Any) -> Reply:
+        with standard_errors():
+            if not self.reports_tokens(run_manager):
+                return await self.task.arun()
+            async with contextlib.aclosing(self.task.astream(lambda event: [event])) as events:
+                async for event in events:
+                    for chunk in self._converted(event):
+                        await run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+        assert isinstance(event, Reply)
+        return event
+
+    def reports_tokens(self, run_manager: Any) -> bool:
+        """Whether to send each token to the callbacks.
+
+        Typed results and forced calls are not sent, because a failed check may replace tokens
+        that a callback has already seen.
+        """
+        request = self.task.request
+        if run_manager is None or request.must_call or (request.output and request.output.typed):
+            return False
+        return any(
+            type(handler).on_llm_new_token not in _DEAF
+            for handler in run_manager.handlers
+            if not isinstance(handler, BaseTracer | AsyncBaseTracer)
+        )
+
+    def _converted(self, event: Event) -> list[Chunk]:
+        return [chunk for it in self.rewrite(event) if (chunk := self.to_chunk(it))]
+
+
+# LangChain gives the tokens of all prompts to one listener, who must get them in turn.
+
+
+def all_replies(runs: Sequence[ChunkedTask[Chunk]], run_manager: Any) -> list[Reply]:
+    if any(run.reports_tokens(run_manager) for run in runs):
+        return [run.reply(run_manager) for run in runs]
+    with standard_errors():
+        return run_all([run.task for run in runs])
+
+
+async def async_all_replies(runs: Sequence[ChunkedTask[Chunk]], run_manager: Any) -> list[Reply]:
+    if any(run.reports_tokens(run_manager) for run in runs):
+        return [await run.async_reply(run_manager) for run in runs]
+    with standard_errors():
+        return await arun_all([run.task for run in runs])

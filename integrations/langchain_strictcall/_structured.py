@@ -16,8 +16,11 @@ from pydantic import BaseModel
 from langchain_strictcall._batching import Configs, WideSequence, with_concurrency
 from langchain_strictcall._errors import standard_errors
 from langchain_strictcall._failures import Failure, WithFailures
-from strictcall import InvalidRequestError, InvalidResultError
-from strictcall.compat import Output, PartialJson, as_output, exact_json, known_quotes, on_thread
+from strictcall import InvalidRequestError, InvalidResultError, exact_json
+from strictcall.cancellation import on_thread
+from strictcall.compat.partial import PartialJson
+from strictcall.outputs.types import Output, as_output
+from strictcall.schema import known_quotes
 
 _Result = TypeVar("_Result")
 

@@ -13,22 +13,21 @@ from langchain_core.utils.pydantic import get_fields
 
 from langchain_strictcall._injected import without_injected
 from strictcall import JsonSchema
-from strictcall.compat import (
+from strictcall.documents.sources import source_texts
+from strictcall.messages import TruncationPolicy
+from strictcall.outputs.types import Output, as_output
+from strictcall.schema.read.wrappers import bare_schema
+from strictcall.tools import (
+    BoundTool,
     Conversions,
-    Delivery,
-    Described,
-    Output,
     Tool,
-    as_output,
-    bare_schema,
+    bound_tool,
     converted_together,
-    described_tool,
     make_tool,
-    parse_response_format,
     parse_tool,
     result_tool,
-    source_texts,
 )
+from strictcall.wire.openai_chat.constraints import parse_response_format
 
 _RUN_KEYWORDS = {
     *("callbacks", "metadata", "run_id", "run_name", "stop", "tags", "messages", "prompts"),
@@ -36,9 +35,9 @@ _RUN_KEYWORDS = {
 }
 
 
-def describe_tools(tools: Iterable[Any]) -> list[Described]:
+def describe_tools(tools: Iterable[Any]) -> list[BoundTool]:
     """A tool that is given twice, such as a class and its own schema, counts once."""
-    named: dict[str, Described] = {}
+    named: dict[str, BoundTool] = {}
     return [
         described
         for described in converted_together(describe_tool, tools)
@@ -47,12 +46,12 @@ def describe_tools(tools: Iterable[Any]) -> list[Described]:
     ]
 
 
-def describe_tool(tool: Any) -> Described:
-    return tool if isinstance(tool, Described) else described_tool(tool, to_tool(tool))
+def describe_tool(tool: Any) -> BoundTool:
+    return tool if isinstance(tool, BoundTool) else bound_tool(tool, to_tool(tool))
 
 
 def to_tool(tool: Any) -> Tool:
-    if isinstance(tool, Described):
+    if isinstance(tool, BoundTool):
         return tool.converted(to_tool)
     if isinstance(tool, OutputTool):
         return result_tool(tool.name, None, as_output(tool.schema))
@@ -100,7 +99,7 @@ class OutputTool:
         self.name = schema_name(schema)
 
 
-class AgentFormat(Described):
+class AgentFormat(BoundTool):
     """The format of an agent's answer, which the agent parses for itself."""
 
 
@@ -133,15 +132,15 @@ def schema_name(schema: Any) -> str:
     return str(title or getattr(schema, "__name__", "answer"))
 
 
-def describe_format(source: Any) -> Described:
+def describe_format(source: Any) -> BoundTool:
     """`source` is anything that `response_format` takes."""
-    if isinstance(source, Described):
+    if isinstance(source, BoundTool):
         return source
     output = parse_response_format(source)
     if output is None or output.json_schema is None:
-        return Described(source, {"type": "constraint", "value": repr(output and output.key)})
+        return BoundTool(source, {"type": "constraint", "value": repr(output and output.key)})
     described = {"name": schema_name(source), "schema": output.json_schema}
-    return Described(source, {"type": "json_schema", "json_schema": described})
+    return BoundTool(source, {"type": "json_schema", "json_schema": described})
 
 
 def call_keywords(kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -155,7 +154,7 @@ def to_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("tools", "functions"):
         if isinstance(fields.get(name), list | tuple):
             fields[name] = converted_together(to_tool, fields[name])
-    if isinstance(fields.get("response_format"), Described):
+    if isinstance(fields.get("response_format"), BoundTool):
         fields["response_format"] = fields["response_format"].source
     return fields
 
@@ -163,16 +162,16 @@ def to_fields(given: Mapping[str, Any]) -> dict[str, Any]:
 def asks_for_quotes(given: Mapping[str, Any]) -> bool:
     """Whether the call is one of `with_structured_output`, for a type that holds a `Quote`."""
     match given.get("tools") or [given.get("response_format")]:
-        case [Described(source=OutputTool(schema=source))]:
+        case [BoundTool(source=OutputTool(schema=source))]:
             return bool(getattr(as_output(source), "has_quotes", False))
-        case [Described(source=source)] if not given.get("tools"):
+        case [BoundTool(source=source)] if not given.get("tools"):
             return bool(getattr(parse_response_format(source), "has_quotes", False))
     return False
 
 
-def delivery_of(given: Mapping[str, Any], usual: Delivery) -> Delivery:
+def truncation_of(given: Mapping[str, Any], usual: TruncationPolicy) -> TruncationPolicy:
     """A chat may return a regex's text cut off, but `with_structured_output` may not."""
-    return "finished value" if isinstance(given.get("response_format"), Described) else usual
+    return "finished value" if isinstance(given.get("response_format"), BoundTool) else usual
 
 
 def describe_fields(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -184,7 +183,7 @@ def describe_fields(given: Mapping[str, Any]) -> dict[str, Any]:
             fields[name] = [[it.name, it.description, it.ordered, *_key(it.schema)] for it in tools]
     for name in ("response_format", "grammar"):
         source = fields.get(name)
-        if isinstance(source, Described):
+        if isinstance(source, BoundTool):
             fields[name] = ["value", *_key(parse_response_format(source.source))]
         elif not isinstance(source, str | dict | None):
             fields[name] = _key(parse_response_format(source))

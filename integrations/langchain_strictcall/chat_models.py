@@ -20,26 +20,27 @@ from langchain_strictcall._batching import Configs, with_concurrency
 from langchain_strictcall._decimals import ExactDecimals
 from langchain_strictcall._errors import standard_errors
 from langchain_strictcall._messages import to_openai, without_linked_images
-from langchain_strictcall._replies import CallStyle, Writer, place_quotes, total_usage
+from langchain_strictcall._replies import CallStyle, ChunkedTask, Writer, place_quotes, total_usage
 from langchain_strictcall._retrieved import retrieved_sources, watch_retrievers
-from langchain_strictcall._running import Invocation
 from langchain_strictcall._structured import output_of, structured
 from langchain_strictcall._tools import (
     AgentFormat,
     OutputTool,
     asks_for_quotes,
     call_keywords,
-    delivery_of,
     describe_format,
     describe_tools,
     output_type,
     schema_name,
     to_fields,
     to_tool,
+    truncation_of,
     with_classes,
 )
 from strictcall import InvalidRequestError, TemplateError
-from strictcall.compat import Reply, Request, parse_tool_choice, parse_tools, prepared
+from strictcall.cancellation import on_thread
+from strictcall.messages import Reply, Request
+from strictcall.tools import parse_tool_choice, parse_tools
 
 Method = Literal["json_schema", "function_calling", "json_mode"]
 
@@ -282,7 +283,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        run, result = await prepared(functools.partial(self._prepare, messages, stop, kwargs))
+        run, result = await on_thread(functools.partial(self._prepare, messages, stop, kwargs))
         return result(await run.async_reply(run_manager if self.streaming else None))
 
     def _stream(
@@ -301,27 +302,30 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
-        run, _ = await prepared(functools.partial(self._prepare, messages, stop, kwargs))
+        run, _ = await on_thread(functools.partial(self._prepare, messages, stop, kwargs))
         async with contextlib.aclosing(run.async_chunks()) as chunks:
             async for chunk in chunks:
                 yield chunk
 
     def _prepare(
         self, messages: list[BaseMessage], stop: list[str] | None, given: dict[str, Any]
-    ) -> tuple[Invocation[ChatGenerationChunk], Callable[[Reply], ChatResult]]:
+    ) -> tuple[ChunkedTask[ChatGenerationChunk], Callable[[Reply], ChatResult]]:
         with standard_errors():
             turns, fields = to_openai(messages), given | {"stop": stop}
             style: CallStyle = "function" if given.get("functions") else "tools"
-            if unpacked := _multi_functions.unpack_fields(fields):
+            if style == "function" and (unpacked := _multi_functions.unpack_fields(fields)):
                 turns, fields = _multi_functions.unpack_history(turns), unpacked
                 style = "multi_functions"
-            delivery = delivery_of(given, "reply")
-            turn = self._client.turn(turns, self._defaults(), to_fields(fields), delivery)
+            truncation = truncation_of(given, "reply")
+            task = self._client.task(turns, self._defaults(), to_fields(fields), truncation)
         with_parsed = isinstance(given.get("response_format"), type)
         writer = Writer(self.model_name, style, with_parsed, self.output_version == "v1")
         for_agent = isinstance(given.get("response_format"), AgentFormat)
-        exact = ExactDecimals(turn.request, in_answer=for_agent)
-        run = Invocation(turn, writer.chunk, exact.events)
+        outputs = [task.request.output, *(tool.schema for tool in task.request.tools)]
+        if not any(getattr(output, "has_decimals", False) for output in outputs):
+            return ChunkedTask(task, writer.chunk), writer.result
+        exact = ExactDecimals(task.request, in_answer=for_agent)
+        run = ChunkedTask(task, writer.chunk, exact.events)
         return run, lambda reply: writer.result(exact.reply(reply))
 
     def _constraints(self, kwargs: dict[str, Any]) -> Request:
@@ -329,8 +333,8 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         given = call_keywords(kwargs)
         with standard_errors():
             fields = to_fields(_multi_functions.unpack_fields(given) or given)
-            delivery = delivery_of(given, "reply")
-            return self._client.request([{"role": "user"}], self._defaults(), fields, delivery)
+            truncation = truncation_of(given, "reply")
+            return self._client.request([{"role": "user"}], self._defaults(), fields, truncation)
 
 
 def _traced_schema(schema: Any, titled: dict[str, Any]) -> Any:

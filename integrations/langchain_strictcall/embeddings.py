@@ -9,7 +9,10 @@ from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
 
 from langchain_strictcall._base import Loading
 from langchain_strictcall._errors import standard_errors
-from strictcall.compat import Arguments, Embedder, encoder_loading, warn
+from strictcall.compat.arguments import Arguments
+from strictcall.compat.client import encoder_loading
+from strictcall.compat.wrapper import Embedder
+from strictcall.errors import warn
 
 
 class LlamaCppEmbeddings(Loading, Embedder, Embeddings):
@@ -71,7 +74,7 @@ class LlamaCppEmbeddings(Loading, Embedder, Embeddings):
         return encoder_loading(source, arguments, "An embedding model")
 
     def _opened(self) -> None:
-        if self._client.runtime.engine.embedder.pools_by_default:
+        if self._client.runtime.pools_by_default:
             warn(
                 f"{self.model_name} names no pooling, so its token vectors are averaged. "
                 "langchain_community's class did not pool them: rebuild any index made with it. "

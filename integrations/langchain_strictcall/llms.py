@@ -11,21 +11,27 @@ from langchain_core.outputs import Generation, GenerationChunk, LLMResult
 from langchain_core.runnables import Runnable
 from pydantic import PrivateAttr
 
-from langchain_strictcall._base import Generating
-from langchain_strictcall._caching import active_cache
+from langchain_strictcall._base import Generating, active_cache
 from langchain_strictcall._errors import standard_errors
-from langchain_strictcall._replies import reply_info, total_usage
-from langchain_strictcall._running import Invocation, all_replies, async_all_replies
+from langchain_strictcall._replies import (
+    ChunkedTask,
+    all_replies,
+    async_all_replies,
+    reply_info,
+    total_usage,
+)
 from langchain_strictcall._structured import QuotingText, output_of, structured
 from langchain_strictcall._tools import (
     call_keywords,
-    delivery_of,
     describe_format,
     output_type,
     to_fields,
+    truncation_of,
 )
 from strictcall import InvalidRequestError
-from strictcall.compat import Event, Reply, Request, TextDelta, prepared, twin
+from strictcall.cancellation import on_thread
+from strictcall.compat.wrapper import shallow_copy
+from strictcall.messages import Event, Reply, Request, TextDelta
 
 
 class LlamaCpp(Generating, LLM):
@@ -67,14 +73,16 @@ class LlamaCpp(Generating, LLM):
         """LangChain leaves a call's keywords out of an LLM's cache key, even a constraint."""
         given = call_keywords(kwargs)
         request = functools.partial(self._constraints, given)
-        copy = twin(self._checking_cache(request, echoes=bool(self._echo(".", given))))
+        copy = shallow_copy(self._checking_cache(request, echoes=bool(self._echo(".", given))))
         copy._call_keywords = given  # noqa: SLF001
         return copy
 
     def _constraints(self, given: dict[str, Any]) -> Request:
         with standard_errors():
             fields = to_fields(given | {"echo": None})
-            return self._client.request(".", self._defaults(), fields, delivery_of(given, "value"))
+            return self._client.request(
+                ".", self._defaults(), fields, truncation_of(given, "value")
+            )
 
     @property
     def _llm_type(self) -> str:
@@ -122,7 +130,7 @@ class LlamaCpp(Generating, LLM):
         **kwargs: Any,
     ) -> LLMResult:
         runs = [
-            await prepared(functools.partial(self._prepare, prompt, stop, kwargs))
+            await on_thread(functools.partial(self._prepare, prompt, stop, kwargs))
             for prompt in prompts
         ]
         whole = await async_all_replies(runs, run_manager if self.streaming else None)
@@ -151,7 +159,7 @@ class LlamaCpp(Generating, LLM):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[GenerationChunk]:
-        run = await prepared(functools.partial(self._prepare, prompt, stop, kwargs))
+        run = await on_thread(functools.partial(self._prepare, prompt, stop, kwargs))
         if echo := self._echo(prompt, kwargs):
             yield GenerationChunk(text=echo)
         async with contextlib.aclosing(run.async_chunks()) as chunks:
@@ -165,11 +173,13 @@ class LlamaCpp(Generating, LLM):
 
     def _prepare(
         self, prompt: str, stop: list[str] | None, given: dict[str, Any]
-    ) -> Invocation[GenerationChunk]:
+    ) -> ChunkedTask[GenerationChunk]:
         with standard_errors():
             fields = to_fields(given | {"stop": stop, "echo": None})
-            turn = self._client.turn(prompt, self._defaults(), fields, delivery_of(given, "value"))
-        return Invocation(turn, self._chunk)
+            task = self._client.task(
+                prompt, self._defaults(), fields, truncation_of(given, "value")
+            )
+        return ChunkedTask(task, self._chunk)
 
     def _echo(self, prompt: str, given: dict[str, Any]) -> str:
         return prompt if given.get("echo", self.model_kwargs.get("echo", self.echo)) else ""

@@ -9,7 +9,8 @@ from pydantic import PositiveInt
 
 from langchain_strictcall._base import Loading
 from langchain_strictcall._errors import standard_errors
-from strictcall.compat import Arguments, encoder_loading
+from strictcall.compat.arguments import Arguments
+from strictcall.compat.client import encoder_loading
 
 
 class LlamaCppRerank(Loading, BaseDocumentCompressor):

@@ -18,7 +18,7 @@ from strictcall.messages import (
     ToolCall,
 )
 from strictcall.tools import parse_tools
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_request
 from tests.support.shop import user
 from tests.support.tiny import write_tiny_model
@@ -96,7 +96,7 @@ class Writer:
     """Writes what a model that had learnt its template perfectly would."""
 
     def __init__(self, model, source):
-        vocabulary = model._runtime.engine.vocabulary
+        vocabulary = model._runtime._engine.vocabulary
         bos, eos = map(vocabulary.spelling, (vocabulary.bos, vocabulary.eos))
         self._ends = [vocabulary.spelling(token) for token in vocabulary.ends]
         self._probe = Probe(Template(source, bos_token=bos, eos_token=eos))
@@ -131,11 +131,11 @@ class Reply:
     """The grammar and the parser of one request."""
 
     def __init__(self, model, messages=QUESTION, **fields):
-        self.vocabulary = model._runtime.engine.vocabulary
+        self.vocabulary = model._runtime._engine.vocabulary
         self.script = script = model._runtime.chat.render(
             parse_request(parse_messages(messages), fields)
         )
-        matcher = model._runtime.engine.compiler.matcher(
+        matcher = model._runtime._engine.compiler.matcher(
             script.rule_key, script.rule, "llguidance", script.markers
         )
         self.matcher = script.add_filters(matcher) if script.add_filters else matcher
@@ -195,4 +195,4 @@ def made(message):
 
 
 def spell(model, tokens):
-    return b"".join(model._runtime.engine.vocabulary.pieces[token] for token in tokens).decode()
+    return b"".join(model._runtime._engine.vocabulary.pieces[token] for token in tokens).decode()

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 import strictcall
-from strictcall.chat.render.asking import as_shown
+from strictcall.chat.render.tool_listing import as_shown
 from strictcall.chat.reply.answer_call import ObjectParser
 from tests.chat import corpus
 from tests.chat.replies import QUESTION, Reply, load, made, message, tool

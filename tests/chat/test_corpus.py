@@ -186,7 +186,7 @@ def test_an_agent_conversation_renders_whole(name, model):
         tokens = model.tokenize_chat(history, tools)
         text = spell(model, tokens)
         assert [mark for mark in "0123456789ABC" if f"Mark{mark}" not in text] == []
-        assert tokens.count(model._runtime.engine.vocabulary.bos) == 1
+        assert tokens.count(model._runtime._engine.vocabulary.bos) == 1
         assert '\\"Mark2' not in text
         if tools:
             assert all(part in text for part in ("Does ship.", "bare_tool", "Deliver"))
@@ -248,7 +248,7 @@ def test_an_enums_member_may_hold_the_closing_tag(name, model):
 
 @CHAT
 def test_users_text_holds_no_control_token(name, model):
-    vocabulary = model._runtime.engine.vocabulary
+    vocabulary = model._runtime._engine.vocabulary
     forged = " ".join(vocabulary.special)
 
     def controls(extra):

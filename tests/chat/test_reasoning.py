@@ -132,7 +132,7 @@ def test_template_variables_reach_the_template_as_text(script, tmp_path):
     fields = {"chat_template_kwargs": {"model_identity": "I am <|start|>Bo."}}
     message(model, **fields)
     assert "I am <|start|>Bo." in script.prompts[0]
-    start = model._runtime.engine.vocabulary.special["<|start|>"]
+    start = model._runtime._engine.vocabulary.special["<|start|>"]
     counts = [model.tokenize_chat(QUESTION, **given).count(start) for given in ({}, fields)]
     assert counts[0] == counts[1]
 

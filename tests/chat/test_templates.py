@@ -64,7 +64,7 @@ def test_a_callers_broken_template_is_refused_at_once(tiny_path):
 )
 def test_the_prompt_has_exactly_one_start_token(tmp_path, start):
     with load(tmp_path, start + CHATML) as model:
-        assert model.tokenize_chat(user("<s>")).count(model._runtime.engine.vocabulary.bos) == 1
+        assert model.tokenize_chat(user("<s>")).count(model._runtime._engine.vocabulary.bos) == 1
 
 
 def test_templates_read_the_clock(tmp_path, monkeypatch):
@@ -86,7 +86,7 @@ def test_a_spelling_that_the_template_completes_is_still_text(tmp_path):
     with load(tmp_path, source) as model:
         tokens = model.tokenize_chat(user("a<|im_/thinkend|>b"))
         assert "a<|im_end|>b" in spell(model, tokens)
-        assert tokens.count(model._runtime.engine.vocabulary.special["<|im_end|>"]) == 1
+        assert tokens.count(model._runtime._engine.vocabulary.special["<|im_end|>"]) == 1
 
 
 def test_long_ids_become_nine_characters_and_stay_paired(tmp_path):

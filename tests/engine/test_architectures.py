@@ -8,10 +8,10 @@ import pytest
 
 from strictcall import Model
 from strictcall.engine.context import Span
-from strictcall.engine.drafting import Guess, Place
 from strictcall.engine.native.context import NativeContext
 from strictcall.engine.running import RunningJob
 from strictcall.engine.sampling import Sampler
+from strictcall.engine.speculative.drafting import DraftToken, Place
 from tests.support.engine import Submitted
 from tests.support.shop import user
 from tests.support.tiny import ARCHITECTURES, write_tiny_model
@@ -27,7 +27,7 @@ def path(request, tmp_path_factory):
 
 def fresh_scores(model, prompt, output, *, step=1):
     """The five best logprobs before each token of `output`, taken `step` tokens a pass."""
-    engine = model._runtime.engine
+    engine = model._runtime._engine
     size = len(engine.vocabulary.pieces)
     settings = engine.settings.model_copy(update={"n_ctx": 512})
     context, sampler = NativeContext(engine.weights, settings, size), Sampler(size)
@@ -66,7 +66,7 @@ def test_the_comparison_tells_a_wrong_token_from_rounding(path):
 
 
 def wrong_guesses(run, most, least):
-    return [Guess(259, "blind", 0.5, Place(), True)] * min(most, 3)
+    return [DraftToken(259, "blind", 0.5, Place(), True)] * min(most, 3)
 
 
 @pytest.mark.filterwarnings("ignore:draft=True has no effect")
@@ -105,7 +105,7 @@ def test_the_same_prompt_twice_and_then_half_of_it(path):
         noise = rounding(model)
         for job in jobs:
             assert_fresh(model, job, noise)
-        if model._runtime.engine._worker._context.needs_checkpoints:
+        if model._runtime._engine._worker._context.needs_checkpoints:
             assert jobs[1].progress.cached_tokens >= 190
             assert jobs[3].progress.cached_tokens == 100
 
@@ -115,8 +115,8 @@ def test_alternating_agents_evaluate_only_their_new_turns(path):
     conversations = [[system, *user(f"{name} asks. " * 20)] for name in ("Ana", "Bo")]
     with Model(path, n_threads=1) as model:
         if (
-            model._runtime.engine.weights.recurrent
-            and not model._runtime.engine._worker._context.needs_checkpoints
+            model._runtime._engine.weights.recurrent
+            and not model._runtime._engine._worker._context.needs_checkpoints
         ):
             pytest.skip("this llama-cpp-python has no checkpoints")
         for turn in range(3):

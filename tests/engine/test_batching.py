@@ -64,7 +64,7 @@ def test_a_failing_mask_fails_that_request_alone(tiny):
 
     healthy = Submitted(tiny, tokens(10, 0), 300)
     with pytest.raises(strictcall.GenerationError, match="ZeroDivisionError: third use"):
-        Submitted(tiny, tokens(10, 1), 50, Breaks(tiny._runtime.engine.vocabulary)).wait()
+        Submitted(tiny, tokens(10, 1), 50, Breaks(tiny._runtime._engine.vocabulary)).wait()
     assert len(healthy.wait().output) == 300
 
 
@@ -89,7 +89,7 @@ def test_a_call_between_two_reads_does_not_disturb_a_stream(tiny):
 def test_leaving_a_stream_cancels_its_work(starter):
     stream = Generator(starter).stream("Go", **endless(starter))
     next(stream)
-    (run,) = starter._runtime.engine._worker._scheduler.runs
+    (run,) = starter._runtime._engine._worker._scheduler.runs
     stream.close()
     wait_until_idle(starter)
     assert not run.done
@@ -98,14 +98,14 @@ def test_leaving_a_stream_cancels_its_work(starter):
 async def test_leaving_an_async_stream_cancels_its_work(starter):
     stream = Generator(starter).astream("Go", **endless(starter))
     await anext(stream)
-    (run,) = starter._runtime.engine._worker._scheduler.runs
+    (run,) = starter._runtime._engine._worker._scheduler.runs
     await stream.aclose()
     wait_until_idle(starter)
     assert not run.done
 
 
 def test_a_caller_that_waits_for_the_whole_reply_is_woken_less_often(tiny, monkeypatch):
-    sizes, worker = [], tiny._runtime.engine._worker
+    sizes, worker = [], tiny._runtime._engine._worker
     send = worker._send
 
     def counting(job, step):

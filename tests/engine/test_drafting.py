@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from strictcall import ArgumentWarning, GenerationError, Generator, Model, errors
-from strictcall.engine.costs import PassCosts
+from strictcall.engine.speculative.planner import PassCosts
 from strictcall.grammar.filters.base import Filter
 from tests.support.fake_context import END, FakeContext
 from tests.support.fake_engine import VOCABULARY, Request, run_together, running

@@ -12,9 +12,9 @@ import pytest
 
 from strictcall import Generator, Model
 from strictcall.cli import main
-from strictcall.engine.fitting import MARGIN
 from strictcall.engine.native import devices
-from strictcall.engine.native.survey import survey
+from strictcall.engine.native.memory import estimate_memory
+from strictcall.engine.placement.fitting import MARGIN
 from strictcall.options.loading import Settings
 from tests.support.engine import Submitted
 from tests.support.shop import Order
@@ -90,7 +90,7 @@ def leave(monkeypatch, spare):
 def test_the_estimate_is_what_the_gpu_is_given(starter_path, tmp_path, caplog, kind):
     path = starter_path if kind == "starter" else write_tiny_model(tmp_path / "tiny.gguf", kind)
     given = {"n_ctx": 4096, "n_seq_max": 8, "n_batch": 512, "n_ubatch": 512, "split_mode": 0}
-    needs = survey(Path(path), Settings(**given))
+    needs = estimate_memory(Path(path), Settings(**given))
     with caplog.at_level("INFO", "strictcall"):
         Model(path, **given).close()
     estimate = needs.compute + sum(layer.weights + layer.cache for layer in needs.layers)
@@ -98,7 +98,7 @@ def test_the_estimate_is_what_the_gpu_is_given(starter_path, tmp_path, caplog, k
 
 
 def test_only_the_layers_that_fit_are_offloaded(starter_path, caplog, monkeypatch):
-    spare = survey(Path(starter_path), Settings()).compute + 150 * MIB
+    spare = estimate_memory(Path(starter_path), Settings()).compute + 150 * MIB
     leave(monkeypatch, spare)
     with caplog.at_level("INFO", "strictcall"), Model(starter_path) as model:
         assert_extracts(model)

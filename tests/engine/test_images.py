@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 import strictcall
 from strictcall import Generator, Model, errors, image_part
-from strictcall.engine import cache
+from strictcall.engine.cache import prefixes
 from strictcall.engine.native import devices, image_encoder, projector
 from strictcall.engine.native.context import NativeContext, context_params, open_context
 from strictcall.engine.native.library import bindings
@@ -58,7 +58,7 @@ def ask(model, *parts):
 
 def by_mtmd(model, text, *images):
     """The same from mtmd's helper, on a fresh context. `@` stands for an image."""
-    engine, llama, mtmd = runtime_of(model).engine, bindings(), mtmd_bindings()
+    engine, llama, mtmd = runtime_of(model)._engine, bindings(), mtmd_bindings()
     prompt = f"<s><|im_start|>user\n{text}<|im_end|>\n<|im_start|>assistant\n".encode()
     prompt = prompt.replace(b"@", mtmd.mtmd_default_marker())
     given = mtmd.mtmd_input_text(text=prompt, parse_special=True)
@@ -113,9 +113,9 @@ def test_images_are_right_in_a_batch_whose_passes_find_the_cache_full(
     images, random = [noise(seed % 4) for seed in range(8)], np.random.default_rng(0)
     decode, evaluate = NativeContext.decode, projector.Projector.decode
     with seeing(tmp_path, kind, eyes) as model:
-        scheduler = type(runtime_of(model).engine._worker._scheduler)
-        make_room = scheduler.make_room
-        monkeypatch.setattr(scheduler, "make_room", lambda *it: make_room(*it) or True)
+        scheduler = type(runtime_of(model)._engine._worker._scheduler)
+        preempt = scheduler.preempt
+        monkeypatch.setattr(scheduler, "preempt", lambda *it: preempt(*it) or True)
         monkeypatch.setattr(
             NativeContext, "decode", lambda *it: random.random() > 0.1 and decode(*it)
         )
@@ -178,7 +178,7 @@ def test_a_large_image_never_takes_a_long_pass(tmp_path, monkeypatch, call):
 @pytest.mark.parametrize("kind", ["hybrid", "window"])
 def test_a_checkpoint_inside_a_tile_is_right(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(image_encoder, "_LONG_TILE", 0)
-    monkeypatch.setattr(cache, "CHECKPOINT_MARGIN", 50)
+    monkeypatch.setattr(prefixes, "CHECKPOINT_MARGIN", 50)
     image, long = noise(1), "x" * 24
     with seeing(tmp_path, kind, n_batch=7) as model:
         prompt = model.tokenize_chat(turn(image, f"a{long}"))
@@ -237,7 +237,7 @@ def test_nothing_of_a_finished_request_is_held_without_bound(tmp_path):
             ask(model, noise(seed), "?")
         ask(model, "Text alone")
         gc.collect()
-        images = runtime_of(model).engine.images
+        images = runtime_of(model)._engine.images
         assert not (images._waiting or images.jobs)
         images._recent.clear()
         assert len(images._alive) <= 5
@@ -280,7 +280,7 @@ def test_too_many_images_are_refused_before_all_are_read(tmp_path):
     with seeing(tmp_path, n_ctx=1024) as model:
         with pytest.raises(strictcall.ContextOverflowError, match="Send fewer"):
             ask(model, *map(noise, range(100)))
-        assert len(runtime_of(model).engine.images._layouts) < 10
+        assert len(runtime_of(model)._engine.images._layouts) < 10
 
 
 def test_an_image_that_needs_one_pass_must_fit_in_one(tmp_path):
@@ -304,7 +304,7 @@ def test_an_image_too_large_for_a_pass_is_scaled_to_fit(tmp_path, size, least):
         ):
             assert least < sum(token < 0 for token in model.tokenize_chat(messages)) <= 512
             # As if other images had come between, so that this one is scaled again.
-            runtime_of(model).engine.images._waiting.clear()
+            runtime_of(model)._engine.images._waiting.clear()
             reply = model.create_chat_completion(messages, max_tokens=1)
             assert reply["usage"]["completion_tokens"] == 1
 
@@ -330,7 +330,7 @@ def test_text_goes_on_while_an_image_is_encoded_and_closing_ends_that(tmp_path, 
         waiting = pool.submit(ask, model, noise(1), "?")
         assert stuck[0].wait(30)
         assert ask(model, "Text")[1]["completion_tokens"] == 1
-        assert runtime_of(model).engine.queue() == (0, 1)
+        assert runtime_of(model)._engine.queue() == (0, 1)
     assert isinstance(waiting.exception(), strictcall.ModelClosedError)
 
 
@@ -414,7 +414,7 @@ def test_scopes_share_no_work_on_images(tmp_path, encoded):
         return len(encoded)
 
     with seeing(tmp_path) as model:
-        images = runtime_of(model).engine.images
+        images = runtime_of(model)._engine.images
         count = tiles(cache_prompt=False)
         assert count and not (images._layouts or images._recent or images._waiting)
         asked = [{}, {"cache_salt": "a"}, {"user": "ann"}, {"cache_prompt": False}]

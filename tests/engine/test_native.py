@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from strictcall import Generator, Model
-from strictcall.engine.fitting import Headroom
+from strictcall.engine.placement.fitting import Headroom
 from strictcall.engine.start import grown
 from strictcall.options.loading import Settings
 from tests.support import tiny as tiny_models
@@ -61,5 +61,5 @@ def test_a_token_that_the_gguf_suppresses_is_never_sampled(tmp_path, monkeypatch
     ],
 )
 def test_sizes_grow_into_a_gpu_s_free_memory_unless_they_are_given(tiny, given, room, sizes):
-    settings = grown(tiny._runtime.engine.weights, Settings(**given), room, 128_000)
+    settings = grown(tiny._runtime._engine.weights, Settings(**given), room, 128_000)
     assert (settings.n_ctx, settings.n_seq_max, settings.n_batch) == sizes

@@ -10,17 +10,17 @@ import pytest
 
 import strictcall
 from strictcall import Generator, Model, errors
-from strictcall.engine import fitting, hardware, offload
-from strictcall.engine.fitting import MARGIN, Layer, Needs, Wishes
-from strictcall.engine.native import devices, survey
+from strictcall.engine.native import devices, memory
 from strictcall.engine.native.library import OutOfMemoryError, bindings
 from strictcall.engine.native.weights import Weights
+from strictcall.engine.placement import fitting, hardware, offload
+from strictcall.engine.placement.fitting import MARGIN, Layer, MemoryEstimate, OffloadOptions
 from strictcall.options.loading import Settings
 from tests.support.tiny import ARCHITECTURES, write_tiny_model, write_tiny_projector
 
 MIB = 2**20
-DENSE = Needs([Layer(100, cache=20)] * 10 + [Layer(50)], compute=30, cell_bytes=7)
-MIXTURE = Needs([Layer(100, experts=90, cache=20)] * 10 + [Layer(50)], compute=30)
+DENSE = MemoryEstimate([Layer(100, cache=20)] * 10 + [Layer(50)], compute=30, cell_bytes=7)
+MIXTURE = MemoryEstimate([Layer(100, experts=90, cache=20)] * 10 + [Layer(50)], compute=30)
 asks_llama_cpp = pytest.mark.skipif(
     not hasattr(bindings().llama_model_params, "no_alloc"), reason="needs a load with no_alloc"
 )
@@ -36,7 +36,7 @@ def pretend(monkeypatch, *spare_mebibytes):
 
 
 def fit(needs, *spare, **wishes):
-    return fitting.fit(needs, [MARGIN + size for size in spare], Wishes(**wishes))
+    return fitting.fit(needs, [MARGIN + size for size in spare], OffloadOptions(**wishes))
 
 
 def logged_mebibytes(log, kinds):
@@ -54,7 +54,7 @@ def test_the_estimate_is_what_llama_cpp_allocates(tmp_path, caplog, monkeypatch,
     monkeypatch.setattr(hardware, "gpu_platform", lambda: None)
     path = write_tiny_model(tmp_path / "tiny.gguf", kind)
     given = {"n_ctx": 4096, "n_seq_max": 8, "use_mmap": False} | given
-    needs = survey.survey(Path(path), Settings(**given))
+    needs = memory.estimate_memory(Path(path), Settings(**given))
     with caplog.at_level("INFO", "strictcall"):
         Model(path, **given).close()
     cache = sum(layer.cache for layer in needs.layers) / MIB
@@ -68,7 +68,9 @@ def test_the_estimate_is_what_llama_cpp_allocates(tmp_path, caplog, monkeypatch,
 def test_each_layer_is_charged_for_its_own_cache(tmp_path):
     def caches(kind, **given):
         path = Path(write_tiny_model(tmp_path / f"{kind}.gguf", kind))
-        needs = survey.survey(path, Settings(n_ctx=8192, n_batch=512, n_ubatch=512, **given))
+        needs = memory.estimate_memory(
+            path, Settings(n_ctx=8192, n_batch=512, n_ubatch=512, **given)
+        )
         return [round(layer.cache / MIB, 1) for layer in needs.layers]
 
     assert caches("hybrid") == [0, 2, 0]
@@ -76,15 +78,17 @@ def test_each_layer_is_charged_for_its_own_cache(tmp_path):
 
 
 def test_all_parts_of_a_split_file_are_counted(tmp_path, monkeypatch):
-    whole = survey.survey(Path(write_tiny_model(tmp_path / "whole.gguf")), Settings())
+    whole = memory.estimate_memory(Path(write_tiny_model(tmp_path / "whole.gguf")), Settings())
     monkeypatch.setattr(gguf, "GGUFWriter", functools.partial(gguf.GGUFWriter, split_max_tensors=8))
     write_tiny_model(tmp_path / "[split].gguf")
-    assert survey.survey(tmp_path / "[split]-00001-of-00003.gguf", Settings()) == whole
+    assert memory.estimate_memory(tmp_path / "[split]-00001-of-00003.gguf", Settings()) == whole
 
 
 @asks_llama_cpp
 def test_the_cost_of_a_cell_predicts_a_longer_context(starter_path):
-    short, long = (survey.survey(Path(starter_path), Settings(n_ctx=it)) for it in (2048, 8192))
+    short, long = (
+        memory.estimate_memory(Path(starter_path), Settings(n_ctx=it)) for it in (2048, 8192)
+    )
 
     def total(needs):
         return needs.compute + sum(layer.cache for layer in needs.layers)
@@ -94,8 +98,8 @@ def test_the_cost_of_a_cell_predicts_a_longer_context(starter_path):
 
 @pytest.mark.parametrize(("kind", "caches"), [("plain", [2, 2, 0]), ("hybrid", [0, 2, 0])])
 def test_without_such_a_load_the_cache_is_worked_out(tmp_path, monkeypatch, kind, caches):
-    monkeypatch.setattr(survey, "_can_ask", lambda: False)
-    needs = survey.survey(Path(write_tiny_model(tmp_path / "tiny.gguf", kind)), Settings())
+    monkeypatch.setattr(memory, "_can_ask", lambda: False)
+    needs = memory.estimate_memory(Path(write_tiny_model(tmp_path / "tiny.gguf", kind)), Settings())
     assert [layer.cache / MIB for layer in needs.layers] == caches
 
 
@@ -156,7 +160,7 @@ def first_attempt(path, **given):
 
 @asks_llama_cpp
 def test_the_settings_decide_what_fits(starter_path, monkeypatch):
-    pretend(monkeypatch, survey.survey(Path(starter_path), Settings()).compute / MIB + 100)
+    pretend(monkeypatch, memory.estimate_memory(Path(starter_path), Settings()).compute / MIB + 100)
 
     def layers(**given):
         return first_attempt(starter_path, **given).layers
@@ -181,7 +185,7 @@ def test_a_projector_has_room_kept_for_it(tmp_path, monkeypatch):
 
 def test_experts_that_do_not_fit_are_kept_on_the_cpu(tmp_path, monkeypatch, caplog):
     path = write_tiny_model(tmp_path / "experts.gguf", "experts")
-    needs = survey.survey(Path(path), Settings(op_offload=False))
+    needs = memory.estimate_memory(Path(path), Settings(op_offload=False))
     whole = needs.compute + sum(layer.weights + layer.cache for layer in needs.layers)
     pretend(monkeypatch, (whole - 1000) / MIB)
     with caplog.at_level("DEBUG", "strictcall"), Model(path, op_offload=False) as model:

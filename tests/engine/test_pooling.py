@@ -39,7 +39,7 @@ def stock_vector(path, text, **settings):
 
 def tokens_of_pairs(model, monkeypatch):
     """A list that gains each pair's tokens."""
-    return tokens_read(runtime_of(model).engine.reranker, monkeypatch)
+    return tokens_read(runtime_of(model)._engine.reranker, monkeypatch)
 
 
 @pytest.mark.parametrize("query", REFERENCE["scores"])
@@ -89,7 +89,7 @@ def test_a_causal_reranker_is_asked_through_its_template(tmp_path, monkeypatch):
 
 
 def test_a_bert_without_its_pooler_is_warned_of(reranker, monkeypatch):
-    weights = runtime_of(reranker).engine.weights
+    weights = runtime_of(reranker)._engine.weights
     stock = {name: it for name, it in weights.tensors.items() if name != "cls.weight"}
     monkeypatch.setattr(weights, "tensors", stock)
     monkeypatch.setattr(errors, "_warned", set())

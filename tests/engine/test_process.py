@@ -19,11 +19,11 @@ from strictcall.engine.native.context import NativeContext
 
 path = sys.argv[1]
 def endless(model):
-    return {"logit_bias": dict.fromkeys(model._runtime.engine.vocabulary.ends, -1e9)}
+    return {"logit_bias": dict.fromkeys(model._runtime._engine.vocabulary.ends, -1e9)}
 def works(model):
     assert Generator(model, bool)("Yes or no? " * 5, on_conflict="allow") in (True, False)
 def context(model):
-    return NativeContext(model._runtime.engine.weights, model._runtime.engine.settings, 262)
+    return NativeContext(model._runtime._engine.weights, model._runtime._engine.settings, 262)
 """
 
 
@@ -171,7 +171,7 @@ def test_closing_a_borrowed_llama_is_an_error_and_no_crash(tiny_path):
         works(Model(path))  # From here on, llama.cpp's own warnings go to our logger.
         llama = llama_cpp.Llama(path, verbose=False, n_ctx=1024, rope_freq_base=5000)
         model = Model(llama)
-        assert (model.n_ctx(), model._runtime.engine.settings.rope_freq_base) == (1024, 5000)
+        assert (model.n_ctx(), model._runtime._engine.settings.rope_freq_base) == (1024, 5000)
         works(model)
         llama.close()
         with pytest.raises(strictcall.ModelClosedError):

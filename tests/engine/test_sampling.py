@@ -3,7 +3,7 @@ import pytest
 
 from strictcall import GenerationError
 from strictcall.engine.sampling import Sampler
-from strictcall.options.request import Sampling
+from strictcall.options.request import Options
 
 SIZE = 1000
 LIKELY = {3: 2.0, 300: 1.5, 301: 1.0, 700: 0.5, 999: 0.0}
@@ -34,7 +34,7 @@ def scanned(logits):
 
 
 def choose(matcher=None, output=(), **settings):
-    sampling = Sampling(**{"temperature": 0, **settings})
+    sampling = Options(**{"temperature": 0, **settings})
     sampler = Sampler(SIZE)
     adjusted = sampler.adjust(scanned(row()), sampling, output)
     return sampler.choose(adjusted, sampling, np.random.default_rng(0), matcher)
@@ -56,7 +56,7 @@ def choose(matcher=None, output=(), **settings):
     ],
 )
 def test_draws_follow_the_masked_and_truncated_distribution(settings, allowed, survivors):
-    sampling = Sampling(**{"temperature": 1, **settings})
+    sampling = Options(**{"temperature": 1, **settings})
     sampler, random = Sampler(SIZE), np.random.default_rng(1)
     draws = [
         sampler.choose(scanned(row()), sampling, random, allowed and Only(allowed))
@@ -92,7 +92,7 @@ def test_logits_that_are_not_numbers_are_an_error():
     logits = row()
     logits[5] = np.nan
     with pytest.raises(GenerationError, match="not finite"):
-        Sampler(SIZE).choose(scanned(logits), Sampling(), np.random.default_rng(0))
+        Sampler(SIZE).choose(scanned(logits), Options(), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("count", [1, 3, 40, 999, 2000])
@@ -127,7 +127,7 @@ def test_the_shortcut_for_a_clear_favourite_leaves_the_distribution_exact(settin
     logits = np.array([1.5, 0, -0.5, -9], np.float32)
     sampler, random = Sampler(4), np.random.default_rng(2)
     matcher = allowed and Only(allowed, size=4)
-    sampling = Sampling(temperature=1, **settings)
+    sampling = Options(temperature=1, **settings)
     draws = [sampler.choose(scanned(logits), sampling, random, matcher) for _ in range(4000)]
     weights = np.exp(logits[: 2 if allowed or "top_k" in settings else 3])
     assert draws.count(0) / len(draws) == pytest.approx(weights[0] / weights.sum(), abs=0.02)

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from strictcall import ModelClosedError
-from strictcall.engine import cache, prefix_tree
+from strictcall.engine.cache import prefixes
+from strictcall.engine.cache.prefixes import PrefixTree
 from strictcall.engine.job import Checks
-from strictcall.engine.prefix_tree import PrefixTree
 from tests.support.fake_context import FakeContext, hashed_logits
 from tests.support.fake_engine import Request, run_together, running
 
@@ -57,7 +57,7 @@ def test_the_tree_agrees_with_a_scan_of_all_sequences(changes):
     for key, tokens, scope in changes:
         wanted = tokens or [0, 0, 1]
         seen = {it: own for it, (own, owner) in held.items() if owner == scope}
-        shares = {it: prefix_tree.common_prefix(own, wanted) for it, own in seen.items()}
+        shares = {it: prefixes.common_prefix(own, wanted) for it, own in seen.items()}
         found = list(tree.sharing(wanted, scope))
         assert sorted(found) == sorted(it for it in shares.items() if it[1])
         assert [length for _, length in found] == sorted(dict(found).values(), reverse=True)
@@ -120,7 +120,7 @@ def test_drafts_and_company_change_no_token_masked_token_or_probability(
                 temperature=rng.choice([0, 1]),
                 seed=rng.randrange(99),
                 checks=rng.choice([None, Checks(), Checks(dictated=3, closing=b"}")]),
-                rated=rng.random() < 0.5,
+                with_confidence=rng.random() < 0.5,
                 top_logprobs=rng.choice([None, None, 2]),
             )
             for prompt in related_prompts(rng, 6)
@@ -169,10 +169,8 @@ def test_256_requests_run_at_once_in_the_default_context_and_share_their_prefix(
 
 
 def test_admission_compares_a_prompt_with_few_others(monkeypatch):
-    compared, compare = [], prefix_tree.common_prefix
-    monkeypatch.setattr(
-        prefix_tree, "common_prefix", lambda *it: compared.append(1) or compare(*it)
-    )
+    compared, compare = [], prefixes.common_prefix
+    monkeypatch.setattr(prefixes, "common_prefix", lambda *it: compared.append(1) or compare(*it))
     with running(FakeContext(size=65536), chunk=512) as worker:
         run_together(worker, [Request([*[7] * 99, it, *[1] * 20], 2) for it in range(256)])
     assert len(compared) < 8 * 256
@@ -282,7 +280,7 @@ def test_a_worker_that_dies_leaves_no_caller_waiting():
 def test_checkpoints_of_finished_requests_do_not_evict_the_shared_prefix(monkeypatch):
     context = FakeContext("recurrent", sequences=16)
     context.padding = 10_000
-    monkeypatch.setattr(cache, "_CHECKPOINT_BYTES", 35_000)
+    monkeypatch.setattr(prefixes, "_CHECKPOINT_BYTES", 35_000)
     with running(context) as worker:
         requests = [Request([*[7] * 200, *[it] * 30], 3) for it in range(10, 50)]
         for start in range(0, 40, 8):

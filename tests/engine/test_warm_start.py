@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from strictcall import Generator, InvalidRequestError, Model
-from strictcall.engine.cache_store import CacheStore
+from strictcall.engine.cache.store import CacheStore
 from tests.support.engine import Submitted
 from tests.support.fake_context import FakeContext
 from tests.support.fake_engine import Request, run_together, running

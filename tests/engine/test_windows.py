@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import strictcall
-from strictcall import ContextOverflowError, GenerationError, Model, stopping
+from strictcall import ContextOverflowError, GenerationError, Model, cancellation
 from strictcall.engine.native.windows import encode_whole, split
 from strictcall.model import runtime_of
 from tests.support.pooling import before_each_pass, tokens_read
@@ -29,13 +29,13 @@ STORY = (
 @pytest.fixture(scope="module")
 def embedder():
     with Model(strictcall.starter_model("embedder"), n_ctx=SIZE) as model:
-        yield runtime_of(model).engine.embedder
+        yield runtime_of(model)._engine.embedder
 
 
 @pytest.fixture(scope="module")
 def reranker():
     with Model(strictcall.starter_model("reranker"), n_ctx=SIZE) as model:
-        yield runtime_of(model).engine.reranker
+        yield runtime_of(model)._engine.reranker
 
 
 def test_every_token_is_embedded_after_the_instruction(embedder, monkeypatch):
@@ -115,7 +115,7 @@ def test_a_cancelled_request_ends_with_its_pass(embedder, reranker, monkeypatch,
     ]:
         stop, seen = threading.Event(), tokens_read(scorer, monkeypatch)
         before_each_pass(scorer, monkeypatch, lambda _, stop=stop: (stop.set(), time.sleep(0.02)))
-        with stopping.limited(stop), pytest.raises(GenerationError, match="cancelled"):
+        with cancellation.limited(stop), pytest.raises(GenerationError, match="cancelled"):
             score()
         assert len(seen) == 1
 

@@ -7,8 +7,8 @@ import pytest
 import strictcall
 from strictcall import InvalidRequestError, extract
 from strictcall.cli import main
+from strictcall.driver import WINDOW
 from strictcall.extraction.pieces import Splitter
-from strictcall.extraction.run import WINDOW
 from tests.support.debts import FILLER, CitedDebt, Debt, debts, ledger, or_smaller, piece_in, run
 from tests.support.planted import CrateOrder, planted
 

@@ -14,8 +14,8 @@ from strictcall.grammar.rules import Pattern, Text, Through, concat, either
 from strictcall.schema import schema_of
 from tests.chat import corpus
 from tests.chat.replies import load, made, message, tool
-from tests.grammar import fuzzing
-from tests.grammar.fuzzing import ENGINES, VOCABULARY, admits, wander
+from tests.schema import fuzzing
+from tests.schema.fuzzing import ENGINES, VOCABULARY, admits, wander
 from tests.support.shop import Order
 
 

@@ -39,7 +39,7 @@ class Crowd(BaseCallbackHandler):
 
 @pytest.mark.parametrize("include_raw", [False, True])
 def test_a_structured_batch_is_as_wide_as_the_engine(script, clever, monkeypatch, include_raw):
-    monkeypatch.setattr(clever._client.runtime.engine, "sequences", 20)
+    monkeypatch.setattr(clever._client.runtime._engine, "sequences", 20)
     script.say(json.dumps(dict(ORDER)))
     model = clever.with_structured_output(Order, include_raw=include_raw)
     config = {"callbacks": [Meeting(40)]}

@@ -14,9 +14,9 @@ from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 
 import strictcall
 from langchain_strictcall import ChatLlamaCpp
+from tests.compat.calling import GUIDES, TAGGED
 from tests.support.generic import answer, call
 from tests.support.shop import TOOLS, user
-from tests.wrappers.calling import GUIDES, TAGGED
 
 KETTLES = base64.b64encode(b"4173 kettles").decode()
 TEXT = {"type": "text", "text": "4173 kettles"}

@@ -212,9 +212,9 @@ def test_settings_can_be_changed_and_configured(script, clever):
 async def test_leaving_an_async_call_cancels_its_work(tiny_path, monkeypatch):
     jobs = []
     llm = ChatLlamaCpp(model_path=tiny_path, grammar=strictcall.Regex("a{7000}|[ab]{7001}"))
-    submit = llm.client._runtime.engine.submit
+    submit = llm.client._runtime._engine.submit
     monkeypatch.setattr(
-        llm.client._runtime.engine, "submit", lambda job: (jobs.append(job), submit(job))
+        llm.client._runtime._engine, "submit", lambda job: (jobs.append(job), submit(job))
     )
     task = asyncio.ensure_future(llm.ainvoke("Go"))
     while not jobs:

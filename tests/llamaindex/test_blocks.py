@@ -21,7 +21,7 @@ from llama_index.core.base.llms.types import (
 
 import strictcall
 from llama_index.llms.strictcall import LlamaCPP
-from tests.wrappers.calling import GUIDES
+from tests.compat.calling import GUIDES
 
 GO = ChatMessage("Go")
 CALL = ChatMessage([ToolCallBlock(tool_call_id="1", tool_name="count_stock")], role="assistant")

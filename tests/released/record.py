@@ -12,6 +12,7 @@ import pickle
 import sys
 import tempfile
 from pathlib import Path
+from typing import get_args
 
 import strictcall
 from langchain_strictcall import ChatLlamaCpp, LlamaCpp, LlamaCppEmbeddings, LlamaCppRerank
@@ -65,9 +66,13 @@ def _described(name, value):
     if inspect.isroutine(value):
         parameters = inspect.signature(value).parameters.values()
         named = [it for it in parameters if it.kind not in (it.VAR_KEYWORD, it.VAR_POSITIONAL)]
+        tables = (get_args(it.annotation) for it in parameters if it.kind is it.VAR_KEYWORD)
+        keywords = [
+            key for kinds in tables for it in kinds for key in getattr(it, "__annotations__", ())
+        ]
         entry = {
             "positional": [it.name for it in named if it.kind is not it.KEYWORD_ONLY],
-            "names": [it.name for it in named],
+            "names": [it.name for it in named] + keywords,
             "required": [it.name for it in named if it.default is it.empty],
             "any_keyword": any(it.kind is it.VAR_KEYWORD for it in parameters),
         }

@@ -16,9 +16,9 @@ import pytest
 from PIL import Image
 
 import strictcall
-from strictcall import stopping
+from strictcall import cancellation
+from strictcall.documents.images import read_pixels
 from strictcall.engine.native.pooling import Pooler
-from strictcall.images import read_pixels
 from strictcall.runtime import Runtime
 from strictcall.server import event_stream
 from tests.engine.test_images import seeing
@@ -64,7 +64,7 @@ def make_endless(monkeypatch, method):
         try:
             for _ in range(3000):
                 time.sleep(0.01)
-                stopping.checkpoint()
+                cancellation.checkpoint()
             raise AssertionError("nothing ended the work")
         finally:
             running.pop()
@@ -156,7 +156,7 @@ def test_many_choices_leave_room_for_another_request(tiny_path):
         serving(model) as url,
         posted(url, CHAT, many),
     ):
-        wait_until(lambda: model._runtime.engine.queue() == (4, 0))
+        wait_until(lambda: model._runtime._engine.queue() == (4, 0))
         assert httpx.post(url + CHAT, json=HELLO).is_success
 
 
@@ -164,7 +164,7 @@ def test_many_choices_leave_room_for_another_request(tiny_path):
 def held_jobs(tiny, monkeypatch):
     """The engine is given no job, as if its prompt were still being read."""
     jobs = []
-    monkeypatch.setattr(tiny._runtime.engine, "submit", jobs.append)
+    monkeypatch.setattr(tiny._runtime._engine, "submit", jobs.append)
     monkeypatch.setattr(event_stream, "PING_SECONDS", 0.02)
     return jobs
 
@@ -180,7 +180,7 @@ def test_a_stream_has_headers_and_pings_while_its_prompt_is_read(tiny, held_jobs
         lines, pings = response.iter_lines(), 0
         while pings < 3 or not held_jobs:
             pings += next(lines) == ping
-        engine = tiny._runtime.engine
+        engine = tiny._runtime._engine
         type(engine).submit(engine, held_jobs[0])
         ends = {"data: [DONE]", "event: message_stop", "event: response.incomplete"}
         assert ends.intersection(lines)

@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 
 import strictcall
-from strictcall import stopping
+from strictcall import cancellation
 from tests.engine.test_images import pytestmark as needs_mtmd
 from tests.engine.test_images import seeing
 from tests.server.replies import STOCK
@@ -138,7 +138,7 @@ def test_preparing_holds_up_nobody_and_stops_when_its_client_leaves(api, tiny, m
     def endless(request):
         began.set()
         try:
-            wait_until(stopping.checkpoint)
+            wait_until(cancellation.checkpoint)
         except strictcall.GenerationError:
             ended.set()
             raise

@@ -177,7 +177,7 @@ def test_a_large_body_is_refused_with_or_without_its_length(tiny):
 def test_a_full_queue_refuses_until_a_client_leaves(tiny, monkeypatch, stream):
     jobs = []
     # The engine never answers, so only the client's leaving can end the request.
-    monkeypatch.setattr(tiny._runtime.engine, "submit", jobs.append)
+    monkeypatch.setattr(tiny._runtime._engine, "submit", jobs.append)
     body = json.dumps({**HELLO, "stream": stream})
     head = f"POST /v1{CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n"
     with serving(tiny, max_requests=1) as url:
@@ -192,8 +192,10 @@ def test_a_full_queue_refuses_until_a_client_leaves(tiny, monkeypatch, stream):
 
 
 def test_leaving_in_mid_stream_stops_the_work(tiny, monkeypatch):
-    jobs, submit = [], tiny._runtime.engine.submit
-    monkeypatch.setattr(tiny._runtime.engine, "submit", lambda job: (jobs.append(job), submit(job)))
+    jobs, submit = [], tiny._runtime._engine.submit
+    monkeypatch.setattr(
+        tiny._runtime._engine, "submit", lambda job: (jobs.append(job), submit(job))
+    )
     with serving(tiny) as url:
         with httpx.stream("POST", url + CHAT, json={**ENDLESS, "stream": True}) as response:
             assert next(response.iter_lines()).startswith("data: ")

@@ -6,12 +6,12 @@ import time
 import numpy as np
 
 from strictcall.engine.job import Job
-from strictcall.options.request import Sampling
+from strictcall.options.request import Options
 
 
 def endless(model):
     """Options under which a model never stops by itself."""
-    return {"logit_bias": dict.fromkeys(model._runtime.engine.vocabulary.ends, -1e9)}
+    return {"logit_bias": dict.fromkeys(model._runtime._engine.vocabulary.ends, -1e9)}
 
 
 class Submitted:
@@ -20,10 +20,10 @@ class Submitted:
     def __init__(self, model, prompt, count, matcher=None):
         self._steps = queue.SimpleQueue()
         self.prompt = list(prompt)
-        sampling = Sampling(temperature=0, **endless(model))
+        sampling = Options(temperature=0, **endless(model))
         random = np.random.default_rng(0)
         self.job = Job(self.prompt, count, sampling, random, self._steps.put, matcher, 5)
-        model._runtime.engine.submit(self.job)
+        model._runtime._engine.submit(self.job)
 
     def wait(self):
         tokens = []
@@ -42,7 +42,7 @@ class Submitted:
 
 def record_passes(model, monkeypatch):
     """A list that gains the spans of each forward pass that succeeds."""
-    context, passes = model._runtime.engine._worker._context, []
+    context, passes = model._runtime._engine._worker._context, []
     decode = context.decode
 
     def recording(spans):
@@ -56,6 +56,6 @@ def record_passes(model, monkeypatch):
 
 def wait_until_idle(model):
     deadline = time.monotonic() + 60
-    while model._runtime.engine._worker._scheduler.runs:
+    while model._runtime._engine._worker._scheduler.runs:
         assert time.monotonic() < deadline, "the engine is still working"
         time.sleep(0.01)

@@ -9,10 +9,10 @@ import time
 import numpy as np
 
 from strictcall.engine.job import Job
-from strictcall.engine.scheduler import Pace
+from strictcall.engine.scheduler import SchedulerConfig
 from strictcall.engine.worker import Worker
 from strictcall.grammar.backends.compiler import Compiler
-from strictcall.options.request import Sampling
+from strictcall.options.request import Options
 from strictcall.schema import Schema
 from tests.support.fake_context import byte_vocabulary
 
@@ -30,7 +30,7 @@ class Request:
     def __init__(self, prompt, count, *, schema=None, temperature=0, seed=0, **fields):
         self.steps = []
         self.ended = threading.Event()
-        sampling, random = Sampling(temperature=temperature), np.random.default_rng(seed)
+        sampling, random = Options(temperature=temperature), np.random.default_rng(seed)
         matcher = schema and matcher_for(schema)
         self.job = Job(list(prompt), count, sampling, random, self._receive, matcher, **fields)
 
@@ -61,7 +61,9 @@ class Request:
 
 @contextlib.contextmanager
 def running(context, store=None, **pace):
-    worker = Worker(context, VOCABULARY, Pace(**{"chunk": 128, "draft": False, **pace}), store)
+    worker = Worker(
+        context, VOCABULARY, SchedulerConfig(**{"chunk": 128, "draft": False, **pace}), store
+    )
     try:
         yield worker
     finally:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import gguf
 
-from strictcall.hub import download
-from strictcall.starter import read_safetensors
+from strictcall.models.hub import download
+from strictcall.models.starter import read_safetensors
 
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 

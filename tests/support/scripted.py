@@ -6,9 +6,11 @@ product's own, so a reply that the grammar forbids does not come out as it was s
 
 import numpy as np
 
-import strictcall.engine.engine as engine_module
-import strictcall.engine.start as start_module
+from strictcall.engine.engine import Engine
 from strictcall.engine.native.context import context_size
+from strictcall.engine.native.weights import Weights
+from strictcall.engine.pool import EnginePool
+from strictcall.runtime import Runtime
 
 
 class Script:
@@ -17,6 +19,7 @@ class Script:
     def __init__(self):
         # The text of each request's prompt, in order.
         self.prompts = []
+        self.engines = _ScriptedPool(self)
         self._replies = []
         self._wanted = {}
 
@@ -30,28 +33,7 @@ class Script:
 
     def install(self, monkeypatch):
         """Affects the models loaded from now on. A vocabulary-only GGUF can then generate."""
-        submit, load = engine_module.Engine.submit, engine_module.Weights.load
-        contexts, seen = {}, []
-
-        def spy(engine, job):
-            contexts[engine.weights].vocabulary = engine.vocabulary
-            # A rewind submits the same prompt object again.
-            if not any(job.prompt is prompt for prompt in seen):
-                seen.append(job.prompt)
-                self._begin(job.prompt, engine.vocabulary)
-            submit(engine, job)
-
-        def new_context(weights, settings, *_, **__):
-            contexts[weights] = _ScriptedContext(self, context_size(weights, settings))
-            return contexts[weights]
-
-        def load_vocabulary(path, settings, *rest):
-            return load(path, settings.model_copy(update={"vocab_only": True}), *rest)
-
-        monkeypatch.setattr(engine_module, "_engines", {})
-        monkeypatch.setattr(start_module, "NativeContext", new_context)
-        monkeypatch.setattr(engine_module.Engine, "submit", spy)
-        monkeypatch.setattr(engine_module.Weights, "load", load_vocabulary)
+        monkeypatch.setattr(Runtime, "engines", self.engines)
 
     def logits(self, tokens, vocabulary):
         prompt = max(
@@ -86,6 +68,33 @@ class Script:
         self._wanted[tuple(prompt)] = [option.encode() for option in options]
 
 
+class _ScriptedPool(EnginePool):
+    def __init__(self, script):
+        super().__init__()
+        self._script = script
+
+    def new_engine(self, path, attempt, offered):
+        settings = attempt.settings
+        weights = Weights.load(path, settings.model_copy(update={"vocab_only": True}), 0)
+        return _ScriptedEngine(self._script, weights, settings, offered)
+
+
+class _ScriptedEngine(Engine):
+    def __init__(self, script, *arguments):
+        self._script, self._seen = script, []
+        super().__init__(*arguments)
+
+    def new_context(self, settings):
+        return _ScriptedContext(self._script, context_size(self.weights, settings), self.vocabulary)
+
+    def submit(self, job):
+        # A backtrack submits the same prompt object again.
+        if not any(job.prompt is prompt for prompt in self._seen):
+            self._seen.append(job.prompt)
+            self._script._begin(job.prompt, self.vocabulary)
+        super().submit(job)
+
+
 class _ScriptedContext:
     sequences = 16
     batch_size = 512
@@ -93,9 +102,9 @@ class _ScriptedContext:
     trims = True
     needs_checkpoints = False
 
-    def __init__(self, script, size):
+    def __init__(self, script, size, vocabulary):
         self.size = size
-        self.vocabulary = None
+        self.vocabulary = vocabulary
         self._script = script
         self._rows = []
         self._tokens = [[] for _ in range(self.sequences)]

@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 import strictcall
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.wire.history import parse_messages
 from tests.support.generic import answer, call
 from tests.support.shop import TOOLS, user
 

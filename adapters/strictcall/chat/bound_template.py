@@ -2,12 +2,11 @@
 
 import dataclasses
 
-from strictcall.chat.dialect import Dialect
+from strictcall.chat.dialect import MARKER, Dialect, trigger
 from strictcall.chat.discover.profiling import profile_of
-from strictcall.chat.markup import MARKER, trigger
 from strictcall.chat.render.generic import GENERIC
+from strictcall.chat.render.placeholders import SpecialTokenEscaper
 from strictcall.chat.render.renderer import Renderer
-from strictcall.chat.render.shield import Shield
 from strictcall.chat.render.tool_listing import EXAMPLE_CALL
 from strictcall.vocabulary import Vocabulary
 
@@ -20,8 +19,10 @@ class BoundTemplate:
         self.dialect = dialect = _before_ends(self.profile.dialect, ends)
         # Whether the template has calls of its own that the dialect is not.
         self.fell_back = not (chosen or dialect.native) and self.profile.support.shows_calls
-        self.shield = Shield(vocabulary, source, MARKER.findall("".join(dialect.reasoning or ())))
-        self.renderer = Renderer(self.profile, dialect, self.shield)
+        self.escaper = SpecialTokenEscaper(
+            vocabulary, source, MARKER.findall("".join(dialect.reasoning or ()))
+        )
+        self.renderer = Renderer(self.profile, dialect, self.escaper)
         # A token may span two of the dialect's fields, so a whole example is searched too.
         texts = [*dialect.markup(), dialect.write_calls([EXAMPLE_CALL] * 2)]
         spelled = {found[1] for text in texts for found in vocabulary.find_special(text)} - ends

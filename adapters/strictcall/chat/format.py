@@ -10,21 +10,20 @@ from typing import Literal
 
 from strictcall.chat.bound_template import BoundTemplate
 from strictcall.chat.dialect import Dialect
-from strictcall.chat.render import asking, history, thinking
+from strictcall.chat.render import answer_prompt, history, thinking
 from strictcall.chat.render.generic import GENERIC, GenericFormat
-from strictcall.chat.render.scene import Eyes, Scene
-from strictcall.chat.reply import mentions
+from strictcall.chat.render.placeholders import ImageEncoder, ImagePlaceholders
 from strictcall.chat.reply.answer_call import ObjectParser, closing
 from strictcall.chat.reply.argument_rule import answer_key, answer_rule, optional
-from strictcall.chat.reply.layout import Layout, Thinking
+from strictcall.chat.reply.layout import Layout, Thinking, asked_to_see, is_mention
 from strictcall.chat.reply.misplaced_calls import MisplacedCallParser
 from strictcall.chat.reply.parser import Parser, ReplyParser, TextParser, WithoutFirstSpace
 from strictcall.chat.reply.prose import ProseParser
 from strictcall.chat.reply.reply_rule import reply_rule
-from strictcall.chat.reply.unclosed_reasoning import EndInReasoning
+from strictcall.chat.reply.unclosed_reasoning import EndInReasoning, EndsAfterCalls
 from strictcall.chat.source import TemplateSetting, sources
 from strictcall.errors import ArgumentWarning, InvalidRequestError, TemplateError, warn
-from strictcall.grammar.filters.markers import WholeMarkers
+from strictcall.grammar.filters.base import WholeMarkers
 from strictcall.grammar.filters.reasoning import ReasoningBudget
 from strictcall.grammar.matcher import Matcher
 from strictcall.grammar.rules import Rule, concat
@@ -53,6 +52,8 @@ class RenderedRequest:
     markers: frozenset[int] = frozenset()
     # Adds what a rule cannot say, such as a budget in tokens.
     add_filters: Callable[[Matcher], Matcher] | None = None
+    # Confirms an end that stands inside reasoning.
+    ends: EndsAfterCalls | None = None
     # What the reply may consist of, if it has markup.
     layout: Layout | None = None
     # What the prompt's negative ids stand for. The job must carry them.
@@ -67,7 +68,7 @@ class ChatFormat:
         generic: GenericFormat,
         source: TemplateSetting,
         dialect: DialectSetting,
-        eyes: Eyes | None = None,
+        encoder: ImageEncoder | None = None,
         no_template: str | None = None,
         check_length: Callable[[int], None] = lambda characters: None,
     ) -> None:
@@ -75,7 +76,7 @@ class ChatFormat:
             raise InvalidRequestError(f"dialect must be a Dialect or 'generic', not {dialect!r}.")
         self._vocabulary = vocabulary
         self._generic = generic
-        self._eyes = eyes
+        self._encoder = encoder
         self._check_length = check_length
 
         @functools.cache
@@ -118,25 +119,25 @@ class ChatFormat:
 
         `as_regex` is for an engine that takes the whole rule as one regex.
         """
-        scene = Scene(self._eyes, request)
-        rendered = self._render(request, scene, answering, as_regex)
+        images = ImagePlaceholders(self._encoder, request)
+        rendered = self._render(request, images, answering, as_regex)
         if not (answering or request.output or isinstance(request.prompt, str)):
             plain = rendered.new_parser
             if self._bound_template(request.prompt, request).profile.spaced:
                 rendered = dataclasses.replace(
                     rendered, new_parser=lambda: WithoutFirstSpace(plain())
                 )
-        return dataclasses.replace(rendered, images=tuple(scene.pictures))
+        return dataclasses.replace(rendered, images=tuple(images.tokenized))
 
     def _render(
-        self, request: Request, scene: Scene, answering: bool, as_regex: bool
+        self, request: Request, images: ImagePlaceholders, answering: bool, as_regex: bool
     ) -> RenderedRequest:
         if isinstance(request.prompt, str):
             return _without_markup(self.prompt(request), request)
         bound = self._bound_template(request.prompt, request)
         wanted = False if answering else thinking.wanted(request.options, bound.profile)
-        messages = tuple(history.normalized(scene.marked(request.prompt), bound.profile.support))
-        if not answering and (asked := self._as_call(messages, request, scene)):
+        messages = tuple(history.normalized(images.marked(request.prompt), bound.profile.support))
+        if request.output and not answering and (asked := self._as_call(messages, request, images)):
             return asked
         text, state = self._prompt_text(bound, messages, request, wanted)
         dialect = bound.dialect
@@ -146,12 +147,12 @@ class ChatFormat:
         if dialect.answer_open and text.endswith(dialect.answer_open):
             dialect = dialect.inside_answer()
         layout = self._layout(dialect, bound.banned, request, state)
-        shown = mentions.asked_to_see(request.prompt) if request.tools else None
+        shown = asked_to_see(request.prompt) if request.tools else None
         layout = dataclasses.replace(layout, continuing=answering, shown=shown, as_regex=as_regex)
         # One regex has no room for both prose and the typed answer, which then comes second.
-        if layout.prose and (as_regex or not asking.may_answer_at_once(request, dialect)):
+        if layout.prose and (as_regex or not answer_prompt.may_answer_at_once(request, dialect)):
             layout = dataclasses.replace(layout, output=None)
-        prompt = self._encode(text, scene, bound)
+        prompt = self._encode(text, images, bound)
         framed = bool(request.tools or bound.dialect.answer_open)
         if not (framed or layout.dialect.reasoning):
             return _without_markup(prompt, request)
@@ -164,12 +165,14 @@ class ChatFormat:
                 prompt, None, None, lambda: ReplyParser(layout), bound.reasoning_markers
             )
 
+        ends = EndsAfterCalls(layout) if state != "off" and layout.dialect.reasoning else None
+
         def add_filters(matcher: Matcher) -> Matcher:
             if bound.markers:
                 matcher = WholeMarkers(matcher, self._vocabulary, bound.markers)
-            if state == "off" or not (block := layout.dialect.reasoning):
+            if ends is None or not (block := layout.dialect.reasoning):
                 return matcher
-            matcher = EndInReasoning(matcher, self._vocabulary, bound.markers, layout)
+            matcher = EndInReasoning(matcher, self._vocabulary, bound.markers, layout, ends)
             if budget is None:
                 return matcher
             return ReasoningBudget(
@@ -180,7 +183,7 @@ class ChatFormat:
                 block=block,
                 is_open=state == "open",
                 early_calls=layout.early_triggers,
-                mentions=functools.partial(mentions.matches, layout.mention_in_reasoning),
+                mentions=functools.partial(is_mention, layout.mention_in_reasoning),
             )
 
         return RenderedRequest(
@@ -190,6 +193,7 @@ class ChatFormat:
             new_parser=lambda: _parser(layout),
             markers=bound.markers,
             add_filters=add_filters,
+            ends=ends,
             layout=layout,
         )
 
@@ -207,18 +211,20 @@ class ChatFormat:
         return thinking.usable_options(self._bound_template(request.prompt, request).profile)
 
     def _as_call(
-        self, messages: tuple[Message, ...], request: Request, scene: Scene
+        self, messages: tuple[Message, ...], request: Request, images: ImagePlaceholders
     ) -> RenderedRequest | None:
         """Asks for a structured answer as the arguments of a call, where that is the better way."""
         bound = self._for_tools
-        if isinstance(bound, str) or not (tool := asking.answer_tool(request, bound.dialect)):
+        if isinstance(bound, str) or not (
+            tool := answer_prompt.answer_tool(request, bound.dialect)
+        ):
             return None
         wanted = thinking.wanted(request.options, bound.profile)
         variables = thinking.template_variables(request.options, bound.profile, wanted)
         text = bound.renderer.render(messages, [tool], variables)
         # The model has one token for the space and the brace, so the space is left to it.
-        text += asking.call_opening(bound.dialect, tool).removesuffix(" ")
-        prompt = self._encode(text, scene, bound)
+        text += answer_prompt.call_opening(bound.dialect, tool).removesuffix(" ")
+        prompt = self._encode(text, images, bound)
         closer = closing(bound.dialect)
         return RenderedRequest(
             prompt,
@@ -246,7 +252,7 @@ class ChatFormat:
         if not dialect.native:
             turns = self._generic.rewrite(turns, request)
         if schema := request.output.json_schema if request.output else None:
-            turns = asking.with_schema(turns, schema, request, dialect)
+            turns = answer_prompt.with_schema(turns, schema, request, dialect)
         variables = thinking.template_variables(request.options, profile, wanted)
         text = bound.renderer.render(turns, request.tools if dialect.native else (), variables)
         return thinking.settle(text, dialect, wanted, profile.switches_thinking)
@@ -254,7 +260,7 @@ class ChatFormat:
     def _layout(
         self, dialect: Dialect, banned: tuple[str, ...], request: Request, state: Thinking
     ) -> Layout:
-        if prose := asking.allows_prose(request):
+        if prose := request.allows_prose:
             request = dataclasses.replace(request, tool_choice="auto")
         may_answer = not request.must_call
         if dialect.interlude is not None or not dialect.native:
@@ -277,10 +283,10 @@ class ChatFormat:
             dialect, state, tools, single, may_answer, request.output, banned, prose=prose
         )
 
-    def _encode(self, text: str, scene: Scene, bound: BoundTemplate) -> list[int]:
+    def _encode(self, text: str, images: ImagePlaceholders, bound: BoundTemplate) -> list[int]:
         # Tools, schemas and sources have made the text longer than the conversation.
         self._check_length(len(text))
-        return self._with_bos(scene.encode(text, bound.shield.encode))
+        return self._with_bos(images.encode(text, bound.escaper.encode))
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
         """One start token, in place of any that stand at the start with whitespace among them."""

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from strictcall.documents.files import read_text
 from strictcall.errors import InvalidRequestError, TemplateError
-from strictcall.files import read_text
 
 TemplateSetting = str | os.PathLike[str] | None
 

@@ -14,8 +14,8 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from strictcall import exact_json
-from strictcall.chat.arguments import load_arguments
 from strictcall.errors import TemplateError
+from strictcall.exact_json import load_arguments
 
 MAX_CHARACTERS = 32_000_000
 # Loop iterations and calls. Some templates scan the whole history once per message.

@@ -10,10 +10,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from strictcall import names
 from strictcall.cli.loading import add_load_options, load_options
 from strictcall.errors import ContextOverflowError, InvalidRequestError
 from strictcall.model import Model
+from strictcall.models import names
 
 _QUOTES = '"""'
 _HELP = (

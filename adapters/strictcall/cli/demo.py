@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from strictcall import names
 from strictcall.cli.loading import add_load_options, load_options
 from strictcall.errors import GenerationError
 from strictcall.generator import Generator
 from strictcall.model import Model
+from strictcall.models import names
 
 _MAX_STEPS = 5
 _STOCK = {"kettle": 41, "toaster": 7}

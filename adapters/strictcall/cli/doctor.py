@@ -5,13 +5,14 @@ import platform
 from typing import get_args
 
 import strictcall
-from strictcall import names
 from strictcall.cli.loading import add_load_options, load_options
-from strictcall.engine import builds, hardware, offload, ollama_blobs
+from strictcall.engine import ollama_blobs
 from strictcall.engine.native import devices
 from strictcall.engine.native.library import bindings
+from strictcall.engine.placement import builds, hardware, offload
 from strictcall.engine.projector_file import with_offered
 from strictcall.errors import InvalidRequestError, ModelLoadError
+from strictcall.models import names
 from strictcall.options.loading import parse_settings
 
 

@@ -10,14 +10,14 @@ from tqdm.auto import tqdm
 
 from strictcall import exact_json
 from strictcall.cli.loading import add_load_options, load_options
+from strictcall.documents.files import read_text
 from strictcall.errors import GenerationError, SchemaError
 from strictcall.extraction.api import outcomes_of, place_of
-from strictcall.files import read_text
 from strictcall.model import Model
 from strictcall.outputs.types import JsonSchema, as_output, parse_schema
+from strictcall.pointer import leaves
 from strictcall.result import Result
 from strictcall.schema import Citation, Quote
-from strictcall.schema.quoted import leaves
 
 _OPTIONS = (
     "instructions",

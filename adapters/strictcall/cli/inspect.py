@@ -3,15 +3,15 @@
 import argparse
 import json
 
-from strictcall import names
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.render.tool_listing import EXAMPLE_CALL
 from strictcall.chat.reply.argument_rule import checked_after
+from strictcall.documents.files import read_text
 from strictcall.errors import SchemaError
-from strictcall.files import read_text
 from strictcall.model import Model
+from strictcall.models import names
 from strictcall.schema import Schema, schema_of
-from strictcall.schema.value_sets import Check
+from strictcall.schema.solve.value_sets import Check
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

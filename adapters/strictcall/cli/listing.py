@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from strictcall import hub, names
-from strictcall.starter import STARTERS
+from strictcall.models import hub, names
+from strictcall.models.starter import STARTERS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

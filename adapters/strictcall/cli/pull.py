@@ -2,8 +2,8 @@
 
 import argparse
 
-from strictcall import names
-from strictcall.starter import STARTERS
+from strictcall.models import names
+from strictcall.models.starter import STARTERS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,12 +9,12 @@ import socket
 from pathlib import Path
 from typing import Any, get_args
 
-from strictcall import names
 from strictcall.cli.loading import add_load_options, load_options
+from strictcall.documents.files import read_text
 from strictcall.errors import InvalidRequestError, StrictCallError
-from strictcall.files import read_text
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.model import Model
+from strictcall.models import names
 from strictcall.options.request import OnConflict
 
 Settings = dict[str, Any]

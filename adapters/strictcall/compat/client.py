@@ -1,38 +1,41 @@
-"""A wrapper's hold on its model."""
+"""A wrapper's hold on its model, which `keep_alive` ends while the model is not in use."""
 
 import contextlib
 import dataclasses
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-from strictcall import stopping
-from strictcall.compat.arguments import request_fields, split
-from strictcall.compat.foreign import Arguments
-from strictcall.compat.idle import IdleTimer, idle_seconds
+import pytimeparse2
+
+from strictcall._pickles import stored
+from strictcall.compat.arguments import Arguments, request_fields, split
+from strictcall.driver import Task
 from strictcall.errors import (
     InvalidRequestError,
     ModelClosedError,
     TemplateError,
     warn_without_effect,
 )
-from strictcall.messages import Delivery, Request
+from strictcall.messages import Reply, Request, TruncationPolicy
 from strictcall.model import Model, runtime_of
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.runtime import Runtime
-from strictcall.turn import waiting
-from strictcall.turn.turn import Turn
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_request
 
 # Raw text, or OpenAI's messages.
 PromptInput = str | Sequence[Mapping[str, Any]]
-_Prepared = TypeVar("_Prepared")
+
+# The steps of one call must not each load the model again.
+_SHORTEST = 1.0
 
 
+@stored
 class Client:
     """Pickles and copies as its settings; the copy loads its model at first use."""
 
@@ -50,7 +53,7 @@ class Client:
         self._closed = False
         # What keeps an idle model from being closed: work under way, and users' own references.
         self._working = 0
-        self._turns: weakref.WeakSet[Turn] = weakref.WeakSet()
+        self._tasks: weakref.WeakSet[Task[Reply]] = weakref.WeakSet()
         self._handed_out = False
         self._lock = threading.Lock()
 
@@ -106,12 +109,12 @@ class Client:
     @property
     def runtime(self) -> Runtime:
         """The door to the model."""
-        return runtime_of(self.load())
+        return self.load()._runtime  # noqa: SLF001
 
     @property
     def window(self) -> int:
         """How many of a batch's calls to have under way: enough to keep every pass full."""
-        return max(32, 2 * self.runtime.engine.sequences)
+        return max(32, 2 * self.runtime.sequences)
 
     @property
     def sees_images(self) -> bool:
@@ -133,7 +136,7 @@ class Client:
             timer, model = self._timer, self._model
             if not (timer and model and timer.is_due):
                 return
-            if self._working or any(not turn.generation.done for turn in self._turns):
+            if self._working or any(not task.done for task in self._tasks):
                 timer.touch()
                 return
             timer.cancel()
@@ -149,7 +152,7 @@ class Client:
     def settings(self) -> Arguments:
         """The file and the load settings, for traces."""
         loading = {name: str(value) for name, value in self._loading.items()}
-        return {"model_path": self.load().model_path, **loading}
+        return {"model_path": str(self.runtime.path), **loading}
 
     def template_tokens(self) -> int | None:
         """What the chat template adds to a short conversation. None if there is no template."""
@@ -164,7 +167,7 @@ class Client:
         prompt: PromptInput,
         defaults: Mapping[str, Any],
         given: Mapping[str, Any],
-        delivery: Delivery = "reply",
+        truncation: TruncationPolicy = "reply",
     ) -> Request:
         """One call's request, with the defaults that it does not override."""
         runtime, fields = self.runtime, request_fields(defaults, given)
@@ -178,27 +181,27 @@ class Client:
         )
         # Agents and programs pass on a call or a typed result without the reply around it.
         is_passed_on = request.output.typed if request.output else bool(request.tools)
-        if delivery == "reply" and is_passed_on:
-            delivery = "value"
-        return dataclasses.replace(request, delivery=delivery)
+        if truncation == "reply" and is_passed_on:
+            truncation = "value"
+        return dataclasses.replace(request, truncation=truncation)
 
-    def turn(
+    def task(
         self,
         prompt: PromptInput,
         defaults: Mapping[str, Any],
         given: Mapping[str, Any],
-        delivery: Delivery = "reply",
+        truncation: TruncationPolicy = "reply",
         retrieved: Sequence[Any] = (),
-    ) -> Turn:
+    ) -> Task[Reply]:
         """The same, rendered and compiled. The prompt was made from what was `retrieved`."""
-        with self.using() as model:
-            request = self.request(prompt, defaults, given, delivery)
-            turn = runtime_of(model).prepare(_citing(request, retrieved))
+        with self.using():
+            request = self.request(prompt, defaults, given, truncation)
+            task = self.runtime.prepare(_citing(request, retrieved))
             if timer := self._timer:
                 with self._lock:
-                    self._turns.add(turn)
-                weakref.finalize(turn, timer.touch)
-        return turn
+                    self._tasks.add(task)
+                weakref.finalize(task, timer.touch)
+        return task
 
     def check(self, defaults: Mapping[str, Any]) -> None:
         """Loads the model, and fails now on a default that would fail every request."""
@@ -215,16 +218,6 @@ def _citing(request: Request, retrieved: Sequence[Any]) -> Request:
         return request
     options = parse_options(Options, request.options.given() | {"sources": retrieved})
     return dataclasses.replace(request, options=options, shows_sources=False)
-
-
-async def prepared(prepare: Callable[[], _Prepared]) -> _Prepared:
-    """Converts, renders and compiles on a thread. Cancelling it ends that work."""
-
-    def work(stop: threading.Event) -> _Prepared:
-        with stopping.limited(stop):
-            return prepare()
-
-    return await waiting.stoppable(work)
 
 
 def source_and_path(client: Any, model_path: Any) -> tuple[Any, str]:
@@ -257,3 +250,45 @@ def encoder_loading(source: Any, arguments: Mapping[str, Any], kind: str) -> Arg
     if unused := request_fields(others, {}):
         raise InvalidRequestError(f"{kind} writes no text, so remove {', '.join(unused)}.")
     return loading if isinstance(source, Model) else {"embedding": True, **loading}
+
+
+def idle_seconds(keep_alive: Any) -> float | None:
+    """Takes seconds, or a duration such as "1h30m". A negative one means for ever, as does None."""
+    if isinstance(keep_alive, str) and (seconds := pytimeparse2.parse(keep_alive)) is not None:
+        keep_alive = seconds
+    if not isinstance(keep_alive, int | float | None):
+        raise InvalidRequestError(
+            f"keep_alive must be seconds or a duration such as '5m', not {keep_alive!r:.80}."
+        )
+    if keep_alive is None or not 0 <= keep_alive < threading.TIMEOUT_MAX:
+        return None
+    return max(keep_alive, _SHORTEST)
+
+
+class IdleTimer:
+    """Calls a method whenever its object has not been used for `seconds`, until it is cancelled."""
+
+    def __init__(self, seconds: float, method: Callable[[], None]) -> None:
+        self._seconds = seconds
+        self._over = over = threading.Event()
+        self._method = weakref.WeakMethod(method, lambda _: over.set())
+        self.touch()
+        threading.Thread(target=self._wait, name="strictcall-keep-alive", daemon=True).start()
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._used + self._seconds
+
+    def touch(self) -> None:
+        """Starts the time again."""
+        self._used = time.monotonic()
+
+    def cancel(self) -> None:
+        """The method will not be called again."""
+        self._over.set()
+
+    def _wait(self) -> None:
+        while not self._over.wait(self._used + self._seconds - time.monotonic()):
+            if self.is_due and (method := self._method()):
+                method()
+                del method  # It would keep its object alive during the next wait.

@@ -1,18 +1,29 @@
 """What the classes of both frameworks do alike: hold a model, change, copy and pickle."""
 
 import contextlib
+import threading
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
+from cachetools import LRUCache, cached
 from pydantic import BaseModel, ConfigDict, PrivateAttr, model_serializer
 
-from strictcall import names
-from strictcall.compat.arguments import check_names, is_setting, request_fields, split
+from strictcall.compat.arguments import (
+    Arguments,
+    check_names,
+    is_setting,
+    renamed,
+    request_fields,
+    split,
+)
 from strictcall.compat.client import Client, source_and_path
-from strictcall.compat.foreign import Arguments, renamed
-from strictcall.errors import InvalidRequestError, ModelClosedError
-from strictcall.model import Model, _warn_of_cut, runtime_of
+from strictcall.errors import InvalidRequestError, ModelClosedError, warn
+from strictcall.messages import Conflict, Request
+from strictcall.model import Model, runtime_of
+from strictcall.models import names
 from strictcall.options.parsing import RENAMED
+from strictcall.strategies.reply import warnings_of
 
 _Wrapper = TypeVar("_Wrapper", bound="Wrapper")
 
@@ -180,7 +191,7 @@ class Identified(Wrapper):
         return data
 
 
-class Writing(Wrapper):
+class GenerativeWrapper(Wrapper):
     """A wrapper whose model writes text."""
 
     def as_model(self) -> tuple[Model, Arguments]:
@@ -208,15 +219,34 @@ class Embedder(Wrapper):
         # Unlike `Model.embed`, it takes a chat model that its user has handed over to embed.
         options = {name: vars(self)[name] for name in ("normalize", "dimensions", "truncate")}
         with self._client.using() as model:
-            runtime = runtime_of(model)
-            found = runtime.embed(texts, instruction=instruction, **options)
-            if found.truncated:
-                _warn_of_cut(runtime.engine.embedder.size)
-        return found.vectors
+            return runtime_of(model).embed(texts, instruction=instruction, **options).vectors
 
 
-def twin(wrapper: _Wrapper, **fields: Any) -> _Wrapper:
+def shallow_copy(wrapper: _Wrapper, **fields: Any) -> _Wrapper:
     """A copy for the length of one call, which shares the original's hold on the model."""
     copy = BaseModel.__copy__(wrapper)
     vars(copy).update(fields)
     return copy
+
+
+def ranker_key(ranker: Any) -> str:
+    if isinstance(ranker, Model):
+        return runtime_of(ranker).identity
+    if isinstance(ranker, Wrapper):
+        own = ("normalize", "dimensions", "truncate", "query_instruction", "text_instruction")
+        return str([ranker._client.identity(), *map(vars(ranker).get, own)])  # noqa: SLF001
+    return _token(ranker)[0]
+
+
+@cached(LRUCache(64), key=id, lock=threading.Lock())
+def _token(ranker: Any) -> tuple[str, Any]:
+    """For one whose workings we cannot see. It is held, so that no other object gets its `id`."""
+    return uuid.uuid4().hex, ranker
+
+
+def warn_again(request: Request, notes: Mapping[str, Any]) -> None:
+    """Gives the warnings of a reply from a framework's cache."""
+    conflicts = [Conflict(**it) for it in notes.get("conflicts", ())]
+    called = notes.get("finish_reason") != "stop"
+    for warning in warnings_of(request, bool(notes.get("shortened")), conflicts, called=called):
+        warn(warning)

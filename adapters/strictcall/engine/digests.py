@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from strictcall.engine.hardware import available_cpus
-from strictcall.starter import cache_folder
+from strictcall.engine.placement.hardware import available_cpus
+from strictcall.models.starter import cache_folder
 
 _VERSION = 1
 # Blocks are hashed apart, so that several cores share the work.

@@ -9,7 +9,7 @@ import numpy as np
 
 from strictcall.grammar.ending.closing import Closer
 from strictcall.grammar.matcher import Matcher
-from strictcall.options.request import Sampling
+from strictcall.options.request import Options
 
 # "closed": the closer ended the output. "stuck": no token was allowed.
 End = Literal["stop", "length", "closed", "stuck"]
@@ -32,7 +32,7 @@ class Token(NamedTuple):
     logprob: float | None = None
     alternatives: Sequence[tuple[int, float]] = ()
     masked: MaskedToken | None = None
-    # Of a sampled token, if the job is `rated`: after bias, but before grammar and temperature.
+    # Of a sampled token, `with_confidence`: after bias, but before grammar and temperature.
     probability: float | None = None
 
 
@@ -72,7 +72,7 @@ class Job:
 
     prompt: list[int]
     max_tokens: int
-    sampling: Sampling
+    sampling: Options
     random: np.random.Generator
     # Runs on the worker, so it must only hand the value over.
     deliver: Callable[[Step | Exception], None]
@@ -86,7 +86,7 @@ class Job:
     checks: Checks | None = None
     # If given, nothing is written: the job ends with the `scores` of these sets of next tokens.
     candidates: Sequence[Sequence[int]] = ()
-    rated: bool = False
+    with_confidence: bool = False
     # Jobs share cached prefixes only if this is equal.
     scope: str = ""
     # Whether its prefixes may be read from `cache_dir`, and written there.

@@ -7,7 +7,7 @@ from strictcall.engine.native.header import read_header
 from strictcall.engine.native.library import reason
 from strictcall.engine.native.tensors import read_tensors
 from strictcall.errors import ModelLoadError
-from strictcall.names.located import Located
+from strictcall.models.located import Located
 from strictcall.options.loading import Settings, parse_settings
 
 _BLOB = re.compile(r"sha256-[0-9a-f]{64}")

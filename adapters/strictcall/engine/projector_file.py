@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from strictcall.errors import ModelNotFoundError
-from strictcall.names import projectors
-from strictcall.names.located import OfferedProjector
+from strictcall.models import projectors
+from strictcall.models.located import OfferedProjector
 from strictcall.options.loading import Settings
 
 
@@ -14,7 +14,7 @@ def projector_for(model: Path, settings: Settings) -> Path | None:
         return None
     if settings.mmproj_path is None:
         return projectors.near(model.absolute())
-    path = settings.mmproj_path.expanduser().absolute()
+    path = Path(settings.mmproj_path).expanduser().absolute()
     if not path.is_file():
         raise ModelNotFoundError(f"mmproj_path names {path}, which is not a file.")
     return path

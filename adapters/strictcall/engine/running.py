@@ -4,11 +4,11 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 
+from strictcall.engine.cache.prefixes import common_prefix
 from strictcall.engine.context import Span
-from strictcall.engine.drafting import Drafter, Guess, Place, Spelling
 from strictcall.engine.job import End, Job, MaskedToken, Progress, Step, Token
-from strictcall.engine.prefix_tree import common_prefix
 from strictcall.engine.sampling import Row, Sampler
+from strictcall.engine.speculative.drafting import Drafter, DraftToken, Place, Spelling
 from strictcall.errors import GenerationError
 
 # OpenAI's log-probability for a token that cannot occur.
@@ -28,7 +28,7 @@ class RunningJob:
         # Lengths of its prompt at which the state goes to disk.
         self.saves: list[int] = []
         # What its span in the coming pass holds beyond `tokens`.
-        self.ahead: list[Guess] = []
+        self.ahead: list[DraftToken] = []
         self._output: list[int] = []
         self._written: list[Token] = []
         self._undelivered: list[Token] = []
@@ -58,7 +58,7 @@ class RunningJob:
         self._written = [Token(token) for token in job.kept]
         self._extend([])
 
-    def waiting_tokens(self, *, trims: bool) -> list[Guess]:
+    def waiting_tokens(self, *, trims: bool) -> list[DraftToken]:
         """The forced tokens that wait for their rows. They can all share one pass."""
         # Only the closer can keep them from coming true.
         if self.job.closer and not trims:
@@ -66,9 +66,11 @@ class RunningJob:
         tokens = self._unchecked[:-1] if self._ends_unchecked else self._unchecked
         tokens = tokens[: self._room - 1]
         last = len(tokens) - 1
-        return [Guess(token, "forced", 1, Place(), at == last) for at, token in enumerate(tokens)]
+        return [
+            DraftToken(token, "forced", 1, Place(), at == last) for at, token in enumerate(tokens)
+        ]
 
-    def draft(self, most: int, least: float) -> list[Guess]:
+    def draft(self, most: int, least: float) -> list[DraftToken]:
         """Up to `most` tokens that may come next, each with a chance of at least `least`."""
         if self._ending is not None:
             return []
@@ -81,7 +83,7 @@ class RunningJob:
             # The grammar may fail on a path that the reply never takes.
             return []
 
-    def needs_row(self, guess: Guess) -> bool:
+    def needs_row(self, guess: DraftToken) -> bool:
         """Whether the logits after a guessed token are needed, if it comes true."""
         return guess.open or self.job.checks is not None or self.job.top_logprobs is not None
 
@@ -120,8 +122,10 @@ class RunningJob:
             return
         new = self._take(known or [chosen], forced=bool(known), most=1)
         self._unchecked = self._unchecked[1:] if self._ending is None else []
-        if self._ending is None and (masked or job.rated):
-            probability = sampler.probability(row, chosen) if job.rated and not known else None
+        if self._ending is None and (masked or job.with_confidence):
+            probability = (
+                sampler.probability(row, chosen) if job.with_confidence and not known else None
+            )
             new[0] = new[0]._replace(masked=masked, probability=probability)
         if scores is not None:
             best = sampler.top(scores, job.top_logprobs).tolist() if job.top_logprobs else []

@@ -16,7 +16,7 @@ from strictcall.engine.context import Logits
 from strictcall.engine.job import MaskedToken
 from strictcall.errors import GenerationError
 from strictcall.grammar.matcher import Mask, Matcher
-from strictcall.options.request import Sampling
+from strictcall.options.request import Options
 
 Indices = NDArray[np.intp]
 # Calls a function on slices that cover so many rows, perhaps on several threads.
@@ -49,8 +49,8 @@ def on_this_thread(work: Callable[[slice], Any], rows: int) -> Iterable[Any]:
     return [work(slice(0, rows))]
 
 
-def is_greedy(sampling: Sampling) -> bool:
-    return sampling.temperature < _COLDEST
+def is_greedy(sampling: Options) -> bool:
+    return bool(sampling.temperature < _COLDEST)
 
 
 class Sampler:
@@ -82,7 +82,7 @@ class Sampler:
         second = np.maximum(inner.max(1), peaks.max(1))
         return list(map(Row, logits, best.tolist(), peak.tolist(), second.tolist()))
 
-    def adjust(self, row: Row, sampling: Sampling, output: Sequence[int]) -> Row:
+    def adjust(self, row: Row, sampling: Options, output: Sequence[int]) -> Row:
         """Applies bias and penalties, in place."""
         logits, window = row.logits, sampling.last_n_tokens_size
         penalises = bool(window and output) and (
@@ -104,7 +104,7 @@ class Sampler:
     def choose(
         self,
         row: Row,
-        sampling: Sampling,
+        sampling: Options,
         random: np.random.Generator,
         matcher: Matcher | None = None,
     ) -> int | None:
@@ -184,7 +184,7 @@ class Sampler:
     def _draw_allowed(
         self,
         row: Row,
-        sampling: Sampling,
+        sampling: Options,
         random: np.random.Generator,
         matcher: Matcher | None,
         sure: float,
@@ -208,7 +208,7 @@ class Sampler:
         self,
         logits: Logits,
         best: int,
-        sampling: Sampling,
+        sampling: Options,
         random: np.random.Generator,
         sure: float,
     ) -> int:
@@ -227,7 +227,7 @@ class Sampler:
         block = _pick(sums, random)
         return block * _BLOCK + _pick(self._blocks[block], random)
 
-    def _truncate(self, logits: Logits, peak: float, sampling: Sampling) -> Indices | None:
+    def _truncate(self, logits: Logits, peak: float, sampling: Options) -> Indices | None:
         kept = self.top(logits, sampling.top_k) if sampling.top_k > 0 else None
         if sampling.top_p < 1:
             if kept is None:

@@ -4,9 +4,14 @@ from collections import deque
 from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
-from strictcall.engine.cache import CacheSlot, Match, PrefixCache
+from strictcall.engine.cache.prefixes import (
+    CacheSlot,
+    Match,
+    PrefixCache,
+    PrefixTree,
+    common_prefix,
+)
 from strictcall.engine.context import Context, Span
-from strictcall.engine.prefix_tree import PrefixTree, common_prefix
 from strictcall.engine.running import RunningJob
 
 Plan = dict[RunningJob, Span]
@@ -25,7 +30,7 @@ _SHORT = 256
 _SMALL_PASSES = 16
 
 
-class Pace(NamedTuple):
+class SchedulerConfig(NamedTuple):
     """How passes are made up on a device."""
 
     # Prompt tokens per pass. It bounds how long streams and cancellations wait.
@@ -51,17 +56,17 @@ class Scheduler:
         self,
         cache: PrefixCache,
         context: Context,
-        pace: Pace,
-        prepare: Callable[[RunningJob], None],
+        config: SchedulerConfig,
+        prepare: Callable[[RunningJob], bool],
     ) -> None:
-        """`prepare` begins a request, or ends it, once it is next and a slot is idle."""
+        """`prepare` is asked whether a request is ready, once it is next and a slot is idle."""
         self._cache = cache
         self._cells = context.size
         self._slots = context.sequences
         self._headroom = min(_HEADROOM, max(1, context.size // (4 * context.sequences)))
         self._trims = context.trims
         self._batch_size = context.batch_size
-        self._pace = pace
+        self._config = config
         # Whether the last crowded pass was the prompts' turn.
         self._reading = False
         self._prepare = prepare
@@ -101,11 +106,11 @@ class Scheduler:
         self._admit_short()
         ready = [run for run in self._running if not (run in unread or run.over)]
         long = self._long_prompts(ready)
-        if self._ahead < self._pace.chunk:
+        if self._ahead < self._config.chunk:
             ready = [run for run in ready if run not in long]
-        budget = width = max(self._pace.chunk, 2 * len(ready))
+        budget = width = max(self._config.chunk, 2 * len(ready))
         streams = [run for run in ready if run.generating]
-        if self._pace.crowd and len(streams) >= self._pace.crowd:
+        if self._config.crowd and len(streams) >= self._config.crowd:
             # llama.cpp has each token of a pass attend to the cells of all its sequences, unless
             # they have as many tokens each. So prompts take turns with a crowd.
             self._reading = not self._reading and len(streams) < len(ready)
@@ -121,12 +126,12 @@ class Scheduler:
                 break
             slot, run.ahead = self._running[run], []
             start = len(slot.tokens)
-            end = min(len(run.tokens), start + min(budget, width), *slot.marks[:1])
+            end = min(len(run.tokens), start + min(budget, width), *slot.checkpoint_positions[:1])
             plan[run] = Span(slot.sequence, start, run.tokens[start:end], end == len(run.tokens))
             budget -= end - start
         if long and long.isdisjoint(plan):
             size = sum(len(span.tokens) for span in plan.values())
-            self._ahead += max(size, self._pace.chunk // _SMALL_PASSES, 1)
+            self._ahead += max(size, self._config.chunk // _SMALL_PASSES, 1)
         else:
             self._ahead = 0
         return plan
@@ -148,7 +153,7 @@ class Scheduler:
         if length < span.end and (self._trims or not run.over):
             self._cache.rewind(self._running[run], length)
 
-    def make_room(self, cells: int) -> bool:
+    def preempt(self, cells: int) -> bool:
         """Frees cells after a pass did not fit. False if there is nothing left to free."""
         if self._cache.evict(cells):
             return True
@@ -201,8 +206,9 @@ class Scheduler:
                 continue
             if self._full or len(self._running) == self._slots:
                 return
-            if not run.begun:
-                self._prepare(run)
+            if not self._prepare(run):
+                return
+            if run.over:
                 continue
             if written is None:
                 written = self._written()
@@ -216,9 +222,7 @@ class Scheduler:
         if not self._short or self._overtaking or len(self._running) == self._slots:
             return
         run = next((run for run in self._short if not run.over), None)
-        if run and not run.begun:
-            self._prepare(run)
-        if run is None or run.over:
+        if run is None or not self._prepare(run) or run.over:
             return
         filled = self._held.size + self._written() - sum(map(self._pending, self._running))
         if filled + len(run.tokens) + self._headroom > self._cells:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from strictcall.engine.cache_store import CacheStore
+from strictcall.engine.cache.store import CacheStore
 from strictcall.engine.context import Context
 from strictcall.engine.fingerprint import fingerprint
-from strictcall.engine.fitting import Headroom
-from strictcall.engine.hardware import available_cpus
-from strictcall.engine.native.context import NativeContext, context_size, generation_params
+from strictcall.engine.native.context import context_size, generation_params
 from strictcall.engine.native.library import bindings
 from strictcall.engine.native.weights import Weights
-from strictcall.engine.scheduler import Pace
+from strictcall.engine.placement.fitting import Headroom
+from strictcall.engine.placement.hardware import available_cpus
+from strictcall.engine.scheduler import SchedulerConfig
 from strictcall.engine.worker import Worker
 from strictcall.errors import warn_without_effect
 from strictcall.options.loading import Settings
@@ -34,7 +34,7 @@ def start_worker(
     weights: Weights,
     settings: Settings,
     vocabulary: Vocabulary,
-    wrap: Callable[[NativeContext], Context] | None = None,
+    new_context: Callable[[Settings], Context],
 ) -> Worker:
     sized = settings
     if weights.headroom:
@@ -49,21 +49,20 @@ def start_worker(
         identity = fingerprint(weights, settings, cells)
         store = CacheStore(settings.cache_dir, settings.cache_dir_bytes, identity)
     row_weight = _row_weight(weights, len(vocabulary.pieces))
-    native = NativeContext(weights, sized, len(vocabulary.pieces))
+    context = new_context(sized)
     try:
-        context = wrap(native) if wrap else native
         if settings.draft is True and not context.trims:
             warn_without_effect("draft=True", "this model cannot take a wrong guess back")
     except BaseException:
-        native.close()
+        context.close()
         raise
-    pace = Pace(_CPU_CHUNK, settings.draft, _CPU_CROWD)
+    config = SchedulerConfig(_CPU_CHUNK, settings.draft, _CPU_CROWD)
     if weights.offloaded:
         threads = max(1, min(_SCANNERS, available_cpus() // 2))
-        pace = Pace(context.batch_size, settings.draft, overlaps=True, threads=threads)
+        config = SchedulerConfig(context.batch_size, settings.draft, overlaps=True, threads=threads)
     # Cells that were added for other requests do not make one request longer than it was trained.
     longest = cells if settings.n_ctx is not None else min(cells, weights.trained_context or cells)
-    return Worker(context, vocabulary, pace._replace(row_weight=row_weight), store, longest)
+    return Worker(context, vocabulary, config._replace(row_weight=row_weight), store, longest)
 
 
 def _row_weight(weights: Weights, vocabulary_size: int) -> float:

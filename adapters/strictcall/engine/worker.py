@@ -7,26 +7,26 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from strictcall.engine.cache import PrefixCache
-from strictcall.engine.cache_store import CacheStore
+from strictcall.engine.cache.prefixes import PrefixCache
+from strictcall.engine.cache.store import CacheStore
+from strictcall.engine.cache.warm_start import WarmStart
 from strictcall.engine.context import Context, Logits
-from strictcall.engine.costs import PassCosts
-from strictcall.engine.drafting import Spelling
 from strictcall.engine.job import Job, Step
 from strictcall.engine.running import RunningJob
 from strictcall.engine.sampling import Sampler, is_greedy
-from strictcall.engine.scheduler import Pace, Plan, Scheduler
-from strictcall.engine.shaping import Shaper
-from strictcall.engine.warm_start import WarmStart
+from strictcall.engine.scheduler import Plan, Scheduler, SchedulerConfig
+from strictcall.engine.speculative.drafting import Spelling
+from strictcall.engine.speculative.planner import PassCosts, SpeculationPlanner
 from strictcall.errors import GenerationError, ModelClosedError, StrictCallError
 from strictcall.vocabulary import Vocabulary
 
 # Logits that are worth waking another thread for.
 _LOGITS_PER_THREAD = 1_200_000
+_DIED = "The model's worker thread has died. Load the model again."
 
 
 class Worker:
@@ -34,30 +34,33 @@ class Worker:
         self,
         context: Context,
         vocabulary: Vocabulary,
-        pace: Pace,
+        config: SchedulerConfig,
         store: CacheStore | None = None,
         context_size: int | None = None,
     ) -> None:
         # The most tokens of one request.
         self.context_size = context_size or context.size
+        self.sequences = context.sequences
         self._context = context
-        self._pace = pace
+        self._config = config
         self._width = len(vocabulary.pieces)
         self._spelling = Spelling(vocabulary)
-        self._helpers = ThreadPoolExecutor(pace.threads, "strictcall-scanner")
+        self._helpers = ThreadPoolExecutor(config.threads, "strictcall-scanner")
         self._sampler = Sampler(self._width, self._spread)
-        self._costs = PassCosts(pace.row_weight)
-        self._shaper = Shaper(context, self._costs, _isolated, pace.draft, pads=pace.overlaps)
+        self._costs = PassCosts(config.row_weight)
+        self._planner = SpeculationPlanner(
+            context, self._costs, _isolated, config.draft, pads=config.overlaps
+        )
         cache = PrefixCache(context)
-        self._warm = WarmStart(store, cache, context) if store else None
-        self._scheduler = Scheduler(cache, context, pace, self._prepare)
+        self._warm = WarmStart(store, cache, context, self._wake) if store else None
+        self._scheduler = Scheduler(cache, context, config, self._prepare)
         # A pass whose logits wait in a copy, and the pass that runs while they are read.
         self._unread: tuple[Plan, Logits] | None = None
         self._next: Plan = {}
         self._copy: Logits = np.empty((0, self._width), np.float32)
         # Callers share the interpreter with this thread, so they are woken when a pass starts.
         self._outbox: list[tuple[Job, Step | Exception]] = []
-        self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Job | Literal["wake"] | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._stopped = False
         self._thread = threading.Thread(target=self._work, name="strictcall-worker", daemon=True)
@@ -100,12 +103,13 @@ class Worker:
     def _close(self) -> None:
         """However the loop has ended, no caller is left waiting."""
         with self._lock:
+            cause = "The model was closed during the call." if self._stopped else _DIED
             self._stopped = True
         while not self._inbox.empty():
             self._take_jobs(wait=False)
         for run in self._scheduler.runs:
             if not run.over:
-                run.fail(ModelClosedError("The model was closed during the call."))
+                run.fail(ModelClosedError(cause))
         self._deliver()
         self._helpers.shutdown()
         if self._warm:
@@ -117,22 +121,27 @@ class Worker:
             job = self._inbox.get()
             if job is None:
                 return False
-            if not job.cancelled:
+            if job != "wake" and not job.cancelled:
                 self._scheduler.add(RunningJob(job, self._spelling, self._send))
             wait = False
         return True
 
-    def _prepare(self, run: RunningJob) -> None:
-        _isolated(run, run.begin)
-        if self._warm and not run.over and run.job.persistent:
-            _isolated(run, functools.partial(self._warm.restore, run))
+    def _wake(self) -> None:
+        self._inbox.put("wake")
+
+    def _prepare(self, run: RunningJob) -> bool:
+        if not run.begun:
+            _isolated(run, run.begin)
+        if self._warm is None or run.over or not run.job.persistent:
+            return True
+        return _isolated(run, functools.partial(self._warm.restore, run)) is not False
 
     def _step(self) -> bool:
         plan = {run: span for run, span in self._next.items() if not run.over}
         self._next = {}
         if not plan:
             self._read_copy()
-            plan = self._shaper.shape(self._scheduler.plan())
+            plan = self._planner.shape(self._scheduler.plan())
         self._deliver()
         if not plan:
             return False
@@ -142,8 +151,8 @@ class Worker:
         overlapped = self._read_copy()
         self._deliver()
         # A second full pass need not wait for the first one's logits to be read.
-        if self._pace.overlaps and self._scheduler.backlog(plan) >= self._pace.chunk // 2:
-            self._next = self._shaper.shape(self._scheduler.plan(unread=plan))
+        if self._config.overlaps and self._scheduler.backlog(plan) >= self._config.chunk // 2:
+            self._next = self._planner.shape(self._scheduler.plan(unread=plan))
         logits = self._context.logits()
         # An image costs more than its tokens say.
         if not (overlapped or self._next) and all(min(it.tokens) >= 0 for it in plan.values()):
@@ -161,7 +170,7 @@ class Worker:
         """False if the pass did not start, and has to be planned again. It may shrink `plan`."""
         try:
             while not self._context.decode(list(plan.values())):
-                if self._read_copy() or self._scheduler.make_room(_size(plan)):
+                if self._read_copy() or self._scheduler.preempt(_size(plan)):
                     return False
                 if not any(run.ahead for run in plan):
                     raise GenerationError("The cache is full with this request alone; raise n_ctx.")
@@ -199,7 +208,7 @@ class Worker:
         return copy
 
     def _spread(self, work: Callable[[slice], Any], rows: int) -> list[Any]:
-        count = max(1, min(self._pace.threads, rows * self._width // _LOGITS_PER_THREAD))
+        count = max(1, min(self._config.threads, rows * self._width // _LOGITS_PER_THREAD))
         first, *others = (
             slice(at * rows // count, (at + 1) * rows // count) for at in range(count)
         )
@@ -230,14 +239,15 @@ def _size(plan: Plan) -> int:
     return sum(len(span.tokens) for span in plan.values())
 
 
-def _isolated(run: RunningJob, action: Callable[[], None]) -> None:
+def _isolated(run: RunningJob, action: Callable[[], Any]) -> Any:
     """A failure in masking or sampling ends that request, and only that one."""
     try:
-        action()
+        return action()
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in a Rust extension is no Exception.
         run.fail(_named(error))
+        return None
 
 
 def _named(error: BaseException) -> Exception:

@@ -11,10 +11,10 @@ from strictcall.errors import ExtractionWarning, InvalidRequestError, warn
 from strictcall.extraction.checkpoint import Checkpoint
 from strictcall.extraction.pieces import Splitter, as_documents
 from strictcall.extraction.prompts import Questions
-from strictcall.extraction.reader import Reader, check_options
+from strictcall.extraction.reader import PieceReader, check_options
 from strictcall.extraction.run import Failure, Run
 from strictcall.model import Model, runtime_of
-from strictcall.options.keywords import RequestOptions
+from strictcall.options.request import RequestOptions
 from strictcall.result import Result
 from strictcall.wire.openai_chat.constraints import READERS
 from strictcall.wire.openai_chat.request import parse_request
@@ -168,7 +168,7 @@ def outcomes_of(
     size, overlap = _count(fields, "piece_tokens", 8), _count(fields, "overlap_tokens", 0)
     chosen = {name: value for name, value in fields.items() if value is not None}
     request = parse_request((), {"temperature": 0, **defaults, **chosen})
-    reader = Reader(runtime, questions, check_options(request))
+    reader = PieceReader(runtime, questions, check_options(request))
     size = reader.piece_tokens(size)
     overlap = min(size // 4, 64) if overlap is None else overlap
     if 2 * overlap > size:

@@ -6,7 +6,7 @@ from typing import Any
 from strictcall.extraction.locations import Location
 from strictcall.extraction.pieces import Piece
 from strictcall.result import Result
-from strictcall.schema.search import Span
+from strictcall.schema.quotes.search import Span
 
 
 @dataclass(frozen=True)

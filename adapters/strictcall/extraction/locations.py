@@ -9,8 +9,8 @@ from decimal import Decimal
 from typing import Any
 
 from strictcall import exact_json
-from strictcall.schema.quoted import leaves
-from strictcall.schema.search import SearchableText, Span, single_spaced
+from strictcall.pointer import leaves
+from strictcall.schema.quotes.search import SearchableText, Span, single_spaced
 
 WORD = re.compile(r"[^\W_]+")
 # Scripts without spaces have no other word boundaries to go by.
@@ -75,7 +75,7 @@ class Locator:
         locations = []
         for text in texts:
             values = stated(text)
-            mentions = {path: spans for path in values if (spans := self._mentions(values[path]))}
+            mentions = {path: found for path in values if (found := self._mentions(values[path]))}
             free = {
                 path: {span for span in spans if (path, span) not in taken}
                 for path, spans in mentions.items()

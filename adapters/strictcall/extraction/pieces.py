@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from strictcall.documents.files import read_text
+from strictcall.documents.sources import source_texts
 from strictcall.errors import InvalidRequestError
-from strictcall.files import read_text
-from strictcall.options.sources import source_texts
 
 # Lines that follow each other, and the sign that they are wrapped prose, not rows or a list.
 _PARAGRAPH = re.compile(r"[^\r\n]+(?:\r?\n[^\r\n]+)*")

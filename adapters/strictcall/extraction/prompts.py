@@ -11,8 +11,7 @@ from strictcall.extraction.locations import WORD
 from strictcall.messages import Message
 from strictcall.outputs.types import JsonSchema, as_output
 from strictcall.schema import Schema, schema_of
-
-_DEFINITIONS = ("$defs", "definitions")
+from strictcall.schema.read import walk
 
 
 def _question(text: str, what: str, fields: str, instructions: str = "") -> Message:
@@ -62,7 +61,7 @@ class Questions:
         self.item = item
         self._item_type = item_type
         self.items = self.array()
-        about = _top(item.json_schema)
+        about = walk.top(item.json_schema)
         self._what = str(about.get("title") or "item")
         if description := " ".join(str(about.get("description", "")).split()).rstrip("."):
             self._what += f" ({description})"
@@ -94,16 +93,9 @@ class Questions:
         return (Message("user", f"{text}\n\n{asked.strip()} Answer Yes or No."),)
 
 
-def _top(schema: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Pydantic keeps a recursive type's title and fields with its definition."""
-    name = str(schema.get("$ref")).removeprefix("#/$defs/")
-    definition = schema.get("$defs", {}).get(name)
-    return {**definition, **schema} if isinstance(definition, dict) else schema
-
-
 def _array_of(schema: dict[str, Any]) -> dict[str, Any]:
     """Its definitions stay at the top, and its other references follow it down."""
-    outer = {key: schema[key] for key in ("$schema", "$id", *_DEFINITIONS) if key in schema}
+    outer = {key: schema[key] for key in ("$schema", "$id", *walk.DEFINITIONS) if key in schema}
     inner = {key: part for key, part in schema.items() if key not in outer}
     array: dict[str, Any] = _moved({**outer, "type": "array", "items": inner})
     return array
@@ -117,6 +109,6 @@ def _moved(part: Any) -> Any:
     moved = {key: _moved(inner) for key, inner in part.items()}
     if isinstance(target := part.get("$ref"), str):
         start, *steps = target.split("/")
-        if start == "#" and not (steps and steps[0] in _DEFINITIONS):
+        if start == "#" and not (steps and steps[0] in walk.DEFINITIONS):
             moved["$ref"] = "/".join(["#", "items", *steps])
     return moved

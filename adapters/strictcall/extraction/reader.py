@@ -7,6 +7,7 @@ from collections import abc
 from decimal import Decimal
 from typing import Any
 
+from strictcall.driver import Program
 from strictcall.errors import (
     ContextOverflowError,
     InvalidRequestError,
@@ -24,13 +25,10 @@ from strictcall.outputs.types import Choice, as_output
 from strictcall.result import Result
 from strictcall.runtime import Runtime
 from strictcall.schema import Quote, Sources
-from strictcall.schema.prune import reachable
-from strictcall.schema.quote import Finder, finding
+from strictcall.schema.quotes.quote import Finder, finding
 from strictcall.schema.shapes import String
-from strictcall.turn.conflicts import policy
-
-# Yields requests, and is sent their replies or thrown their errors.
-Steps = abc.Generator[Request, Reply, Record]
+from strictcall.schema.solve.prune import reachable
+from strictcall.strategies.tell import conflict_warnings, error_for
 
 # Small models overlook items in longer pieces.
 _SMALL_MODEL_BYTES = 2**30
@@ -43,9 +41,10 @@ _YES_OR_NO = as_output(Choice(["Yes", "No"]))
 _CHANGE_NO_REPLY = {"timeout", "cache_prompt", "cache_salt", "max_tools", "tool_ranker"}
 
 
-class Reader:
+class PieceReader:
     def __init__(self, runtime: Runtime, questions: Questions, options: Options) -> None:
         self._runtime = runtime
+        self._ask = runtime.reply_to
         self._questions = questions
         self._given = self._options = options
         # What would fail every piece fails here.
@@ -95,7 +94,7 @@ class Reader:
         schema = self._questions.items.key[:4]
         return self._describe([path.name, path.stat().st_size, schema], options)
 
-    def read(self, piece: Piece) -> Steps:
+    def read(self, piece: Piece) -> Program[Record]:
         record = yield from self._read([piece.text], examples=True)
         written = (f"{entry.text} {[it.wanted for it in entry.conflicts]}" for entry in record)
         if self._questions.is_from_examples(" ".join(written), piece.text):
@@ -123,9 +122,9 @@ class Reader:
         )
         if refused:
             reply = Reply(entry.text, "", (), "stop", entry.usage, entry.timings, entry.text)
-            raise policy.error_for(dataclasses.replace(reply, conflicts=refused))
+            raise error_for(dataclasses.replace(reply, conflicts=refused))
 
-    def _check_array(self, reply: Reply, locator: Locator) -> None:
+    def _check_array(self, reply: Reply, locator: Locator) -> abc.Iterator[Warning]:
         """A conflict of the whole array goes with no item, and may stand for a lost one."""
         lost = tuple(
             conflict
@@ -135,15 +134,15 @@ class Reader:
             and locator.spells(conflict.wanted)
         )
         if lost and self._on_conflict is None:
-            raise policy.error_for(dataclasses.replace(reply, conflicts=lost))
+            raise error_for(dataclasses.replace(reply, conflicts=lost))
         if self.warns:
-            policy.warn_of(lost)
+            yield from conflict_warnings("warn", lost)
 
     def _describe(self, facts: list[Any], options: dict[str, Any]) -> str:
         prompt = [message.content for message in self._questions.for_items("")]
         return json.dumps([*facts, prompt, options], sort_keys=True, default=repr)
 
-    def _read(self, parts: list[str], *, examples: bool) -> Steps:
+    def _read(self, parts: list[str], *, examples: bool) -> Program[Record]:
         """`parts` are the piece, or what is left of it."""
         text = "\n".join(parts)
         locator, size = Locator(text), self.count_tokens(text)
@@ -153,17 +152,17 @@ class Reader:
         for limit in limits:
             cut: TruncatedError | None = None
             try:
-                reply = yield self._for_items(parts, examples=examples, limit=limit)
+                reply = yield from self._ask(self._for_items(parts, examples=examples, limit=limit))
             except TruncatedError as error:
                 reply, cut = error.partial, error
-            self._check_array(reply, locator)
+            yield from self._check_array(reply, locator)
             record = record_of(reply)
             locations = locator.locate(entry.text for entry in record)
             held = self._held(record, locations, locator)
             # One item that is spelled out in full vouches for the others.
             in_full = any(1 < len(it.spans) == len(it.values) for it in locations)
             if said_no is None and len(held) < len(record) and not in_full:
-                said_no = (yield self._whether_any(text)).text == "No"
+                said_no = (yield from self._ask(self._whether_any(text))).text == "No"
             if said_no and not held:
                 return []
             if cut is None:
@@ -176,13 +175,14 @@ class Reader:
         assert cut
         raise cut
 
-    def _read_past_loop(self, parts: list[str], count: int, examples: bool, said_no: bool) -> Steps:
+    def _read_past_loop(
+        self, parts: list[str], count: int, examples: bool, said_no: bool
+    ) -> Program[Record]:
         """The `count` items before the loop, and then those of the text without their rows."""
         # Only a whole reply has its conflicts and confidences.
         request = self._for_items(parts, examples=examples)
-        options = request.options.model_copy(update={"on_conflict": "allow"})
-        output = self._questions.array(count)
-        reply = yield dataclasses.replace(request, options=options, output=output)
+        request = dataclasses.replace(request, output=self._questions.array(count))
+        reply = yield from self._ask(request.with_options(on_conflict="allow"))
         locator, record = Locator("\n".join(parts)), record_of(reply)
         locations = locator.locate(entry.text for entry in record)
         if said_no:
@@ -221,8 +221,8 @@ class Reader:
             self._questions.for_items("\n".join(parts), examples=examples),
             self._options.model_copy(update=changes),
             output=self._questions.items,
-            delivery="value",
-            rated=True,
+            truncation="value",
+            with_confidence=True,
         )
 
     def _whether_any(self, text: str) -> Request:
@@ -234,12 +234,12 @@ class Reader:
         options = Options(temperature=0, logit_bias={yes: math.log(1 / _DOUBT - 1)}, **shared)
         options = options.model_copy(update={"on_conflict": "allow"})
         prompt = self._questions.whether_any(text)
-        return Request(prompt, options, output=_YES_OR_NO, delivery="value")
+        return Request(prompt, options, output=_YES_OR_NO, truncation="value")
 
 
 def check_options(request: Request) -> Options:
     fixed = request.options.model_fields_set & {"sources", "prefill", "continue_final_message"}
-    if request.options.scored:
+    if request.scored:
         fixed = {"logprobs"}
     if request.tools or request.output or fixed:
         raise InvalidRequestError(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from strictcall.stopping import checkpoint
+from strictcall.cancellation import checkpoint
 
 MAX_SHORTEST = 100_000
 # A step takes time in the square of their number.

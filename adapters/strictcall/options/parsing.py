@@ -1,14 +1,18 @@
 """Checks arguments against their declared types, with errors that name the argument."""
 
 import difflib
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from strictcall.errors import InvalidRequestError
 
 _Options = TypeVar("_Options", bound=BaseModel)
+_Mark = TypeVar("_Mark")
+
+# OpenAI's and vLLM's names that every request takes as ours.
+ALIASES = {"max_completion_tokens": "max_tokens", "repetition_penalty": "repeat_penalty"}
 # Ollama's and OpenAI's arguments that the wrappers take as ours.
 RENAMED = {
     "embedding_ctx_length": "n_ctx",
@@ -35,6 +39,45 @@ _ELSEWHERE = {
     **dict.fromkeys(("model", "model_name"), "model_path"),
     "context_window": "n_ctx",
 }
+
+
+class Option:
+    """Marks a keyword in a table as one whose value is checked and kept."""
+
+    def __init__(self, default: Any = None, *, checked: Any = None, **bounds: Any) -> None:
+        """`checked` is the type to convert it to, if not its own. `bounds` are Pydantic's."""
+        self.checked = checked
+        self.field = Field(default, **bounds)
+
+
+class Checked(BaseModel):
+    """The checked value of each keyword of a table that has an `Option`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def given(self) -> dict[str, Any]:
+        """The options that were passed, whatever their values."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+
+def marked(table: type, kind: type[_Mark]) -> Iterator[tuple[str, Any, _Mark]]:
+    """The name, type and mark of each keyword of a `TypedDict` that has a mark of this kind."""
+    for name, hint in get_type_hints(table, include_extras=True).items():
+        if get_origin(hint) is Annotated and isinstance(mark := get_args(hint)[1], kind):
+            yield name, get_args(hint)[0], mark
+
+
+def model_of(table: type) -> Any:
+    fields: dict[str, Any] = {
+        name: (option.checked or hint, option.field) for name, hint, option in marked(table, Option)
+    }
+    return create_model(table.__name__, __base__=Checked, **fields)
 
 
 def parse_options(kind: type[_Options], given: Mapping[str, Any]) -> _Options:

@@ -1,110 +1,187 @@
-"""The settings of one request."""
+"""The options of a request. Each is declared here alone: its type, default, bounds and meaning."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from strictcall.coercion import check_locale, check_timezone
-from strictcall.options.sources import source_texts
+from strictcall.documents.sources import source_texts
+from strictcall.options.parsing import Checked, Option, model_of
 
 OnConflict = Literal["warn", "raise", "allow", "tell"]
 MAX_STOPS = 1024
 MAX_STOP_LENGTH = 4096
-_Fraction = Annotated[float, Field(ge=0, le=1)]
-_Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
-class Sampling(BaseModel):
-    """Applied in llama.cpp's order: bias, penalties, grammar, top-k, top-p, min-p, temperature."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    temperature: Annotated[_Finite, Field(ge=0)] = 0.2
-    top_k: Annotated[int, Field(ge=-1)] = 0
-    top_p: _Fraction = 1.0
-    min_p: _Fraction = 0.0
-    repeat_penalty: Annotated[_Finite, Field(gt=0)] = 1.0
-    presence_penalty: _Finite = 0.0
-    frequency_penalty: _Finite = 0.0
-    last_n_tokens_size: Annotated[int, Field(ge=-1)] = 64
-    logit_bias: dict[int, Annotated[float, Field(lt=1e30)]] = {}
-    seed: int | None = None
+def _listed_stops(value: object) -> object:
+    if isinstance(value, list | tuple | set) and len(value) > MAX_STOPS:
+        raise ValueError(f"it has {len(value):,} strings, and the limit is {MAX_STOPS:,}")
+    return (value,) if isinstance(value, str) else value
 
 
-class Options(Sampling):
-    """The settings of one request."""
+_Stop = Annotated[str, Field(min_length=1, max_length=MAX_STOP_LENGTH)]
+_Stops = Annotated[tuple[_Stop, ...], BeforeValidator(_listed_stops)]
+# -1 is llama-cpp-python's spelling of "until the context is full".
+_TokenLimit = Annotated[int | None, Field(gt=0), BeforeValidator(lambda n: None if n == -1 else n)]
+_Bias = dict[int, Annotated[float, Field(lt=1e30, allow_inf_nan=True)]]
+_Locale = Annotated[str, AfterValidator(lambda name: check_locale(name) and name)] | None
+_Zone = Annotated[str, AfterValidator(lambda name: check_timezone(name) and name)] | None
+_Sources = Annotated[tuple[str, ...], BeforeValidator(source_texts)]
 
-    max_tokens: Annotated[int, Field(gt=0)] | None = None
-    stop: tuple[Annotated[str, Field(min_length=1, max_length=MAX_STOP_LENGTH)], ...] = ()
-    logprobs: bool = False
-    top_logprobs: Annotated[int, Field(ge=0, le=100)] = 0
-    timeout: Annotated[float, Field(gt=0, le=1e6)] | None = None
-    # None leaves thinking to the template's default.
-    enable_thinking: bool | None = None
-    # Tokens of reasoning, after which the block is closed for the model.
-    reasoning_budget: Annotated[int, Field(ge=0)] | None = None
-    reasoning_effort: str | None = None
-    chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
-    # "report" gives finish_reason="length" for a cut-off call or typed result, as OpenAI does.
-    on_length: Literal["raise", "close", "report"] = "raise"
-    # None tells the model of a refused call, and raises for a value that the conversation gave.
-    on_conflict: OnConflict | None = None
-    # How the conversation writes dates and numbers, and the zone of a time that names none.
-    locale: str | None = None
-    timezone: str | None = None
-    max_tools: Annotated[int, Field(gt=0, le=1024, strict=True)] | None = None
-    # What chooses them. None is BM25; `retrieval.rankers` checks the rest.
-    tool_ranker: Any = None
-    allowed_token_ids: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
-    # Whether end-of-generation tokens and stop tokens join `allowed_token_ids`.
-    allow_end_tokens: bool = True
-    # Off, the request neither reads the cache nor leaves anything in it for others.
-    cache_prompt: bool = True
-    # Requests share cached prefixes only if this is equal.
-    cache_salt: Annotated[str, Field(max_length=1024)] | None = None
-    # What the reply starts with.
-    prefill: str = ""
-    # None continues a last assistant message unless the request has tools or an output type.
-    continue_final_message: bool | None = None
-    # What a quote may be taken from. None stands for the user's and the tools' messages.
-    sources: tuple[str, ...] | None = None
 
-    def given(self) -> dict[str, Any]:
-        """The options that were passed, whatever their values."""
-        return {name: getattr(self, name) for name in self.model_fields_set}
+class ModelDefaults(TypedDict, total=False):
+    """The options that a `Model` takes too, as the defaults of its requests."""
 
-    @property
-    def scored(self) -> bool:
-        return self.logprobs or self.top_logprobs > 0
+    seed: Annotated[int | None, Option()]
+    """Makes sampling repeat, under equal load."""
+    last_n_tokens_size: Annotated[int | None, Option(64, ge=-1)]
+    """How many of the reply's tokens count as recent: 64, or all for -1."""
+    on_conflict: Annotated[OnConflict | None, Option()]
+    """What happens when the model wants a value that the schema refuses."""
+    locale: Annotated[str | None, Option(checked=_Locale)]
+    """How the conversation writes dates and numbers, such as "de-DE"."""
+    timezone: Annotated[str | None, Option(checked=_Zone)]
+    """The zone of a time that names none, such as "Europe/Berlin", where a schema demands one."""
 
-    @field_validator("stop", mode="before")
-    @classmethod
-    def _one_stop(cls, value: object) -> object:
-        if isinstance(value, list | tuple | set) and len(value) > MAX_STOPS:
-            raise ValueError(f"it has {len(value):,} strings, and the limit is {MAX_STOPS:,}")
-        return (value,) if isinstance(value, str) else value
 
-    @field_validator("sources", mode="before")
-    @classmethod
-    def _texts(cls, value: object) -> object:
-        return None if value is None else source_texts(value)
+class RequestOptions(ModelDefaults, total=False):
+    """The options of one call. One that is None counts as not given."""
 
-    @field_validator("locale")
-    @classmethod
-    def _known_locale(cls, name: str | None) -> str | None:
-        if name is not None:
-            check_locale(name)
-        return name
+    max_tokens: Annotated[int | None, Option(checked=_TokenLimit)]
+    """The most tokens to write. The default is the rest of the context."""
+    max_completion_tokens: int | None
+    """OpenAI's name for `max_tokens`."""
+    on_length: Annotated[Literal["raise", "close", "report"] | None, Option("raise")]
+    """What happens to a call or typed result that `max_tokens` would cut off."""
+    timeout: Annotated[float | None, Option(gt=0, le=1e6)]
+    """Seconds, waiting included, after which `RequestTimeoutError` is raised."""
+    stop: Annotated[str | Sequence[str] | None, Option((), checked=_Stops)]
+    """Texts that end free text. They never cut a call or a constrained reply."""
+    temperature: Annotated[float | None, Option(0.2, ge=0)]
+    """0 is greedy. The default is 0.2."""
+    top_k: Annotated[int | None, Option(0, ge=-1)]
+    """Sample among this many likeliest tokens. 0 is off."""
+    top_p: Annotated[float | None, Option(1.0, ge=0, le=1)]
+    """Sample among the likeliest tokens that together have this probability."""
+    min_p: Annotated[float | None, Option(0.0, ge=0, le=1)]
+    """Leave out tokens that are less likely than this share of the likeliest."""
+    repeat_penalty: Annotated[float | None, Option(1.0, gt=0)]
+    """Divides the logits of recent tokens. 1 is off."""
+    repetition_penalty: float | None
+    """vLLM's name for `repeat_penalty`."""
+    presence_penalty: Annotated[float | None, Option(0.0)]
+    """Taken off the logit of each recent token."""
+    frequency_penalty: Annotated[float | None, Option(0.0)]
+    """Taken off the logit of a recent token, once for each use."""
+    logit_bias: Annotated[
+        Mapping[int, float] | Mapping[str, float] | None, Option({}, checked=_Bias)
+    ]
+    """Numbers to add to the logits of token ids."""
+    logprobs: Annotated[bool | None, Option(False)]
+    """Report each token's log-probability. Forced tokens then cost a pass each."""
+    top_logprobs: Annotated[int | None, Option(0, ge=0, le=100)]
+    """Report this many alternatives to each token too."""
+    enable_thinking: Annotated[bool | None, Option()]
+    """Switches a reasoning model's thinking. The default is its template's."""
+    reasoning_budget: Annotated[int | None, Option(ge=0)]
+    """Tokens of reasoning, after which the block is closed for the model."""
+    reasoning_effort: Annotated[str | None, Option()]
+    """The level of effort, such as "low"."""
+    chat_template_kwargs: Annotated[Mapping[str, Any] | None, Option({}, checked=dict[str, Any])]
+    """Variables for the chat template."""
+    allowed_token_ids: Annotated[
+        Sequence[int] | None, Option(checked=tuple[int, ...] | None, min_length=1)
+    ]
+    """The only tokens that may be written."""
+    allow_end_tokens: Annotated[bool | None, Option(True)]
+    """Whether end-of-generation tokens and stop tokens join `allowed_token_ids`."""
+    cache_prompt: Annotated[bool | None, Option(True)]
+    """False neither reads the prefix cache nor leaves anything in it."""
+    cache_salt: Annotated[str | None, Option(max_length=1024)]
+    """Requests share cached prefixes only if this is equal."""
+    prefill: Annotated[str | None, Option("")]
+    """What the reply starts with."""
+    continue_final_message: Annotated[bool | None, Option()]
+    """Whether the reply continues a last assistant message."""
+    sources: Annotated[Sequence[Any] | None, Option(checked=_Sources)]
+    """Texts or either framework's documents, which the prompt shows and a `Quote` is taken from."""
+    user: str | None
+    """Says who asks. Only requests from the same user share cached prefixes."""
+    metadata: Mapping[str, Any] | None
+    """Labels for a server's records. They do not shape the reply."""
+    extra_body: Mapping[str, Any] | None
+    """For a `RemoteModel`: more fields of the request."""
+    extra_headers: Mapping[str, str] | None
+    """For a `RemoteModel`: more HTTP headers."""
 
-    @field_validator("timezone")
-    @classmethod
-    def _known_timezone(cls, name: str | None) -> str | None:
-        if name is not None:
-            check_timezone(name)
-        return name
 
-    @field_validator("max_tokens", mode="before")
-    @classmethod
-    def _no_limit(cls, value: object) -> object:
-        # llama-cpp-python's spelling of "until the context is full".
-        return None if value == -1 else value
+class ChatOptions(RequestOptions, total=False):
+    """The fields of `Model.create_chat_completion`."""
+
+    tools: Sequence[Any] | None
+    """Functions, classes, or OpenAI's, Anthropic's or MCP's dicts."""
+    tool_choice: str | bool | Mapping[str, Any] | None
+    """One of "auto", "none" and "required", a tool's name, or OpenAI's dict."""
+    parallel_tool_calls: bool | None
+    """Whether one reply may hold several calls. It may by default."""
+    max_tools: Annotated[int | None, Option(gt=0, le=1024, strict=True)]
+    """Show the model only this many tools: those that fit the conversation best."""
+    tool_ranker: Annotated[Any, Option()]
+    """What chooses them instead of BM25: an embedder, a reranker or a function."""
+    functions: Sequence[Any] | None
+    """OpenAI's older form of `tools`."""
+    function_call: str | Mapping[str, Any] | None
+    """OpenAI's older form of `tool_choice`."""
+    response_format: Any
+    """OpenAI's dict, or any output type."""
+    grammar: Any
+    """GBNF source, `{"type": ..., "value": ...}`, or any output type."""
+    grammar_json_functions: Any
+    """LocalAI's field for a JSON Schema."""
+    structured_outputs: Mapping[str, Any] | None
+    """vLLM's field for a constraint."""
+    model: str | None
+    """The name to give in the response."""
+    stream_options: Mapping[str, Any] | None
+    """`{"include_usage": True}` adds a last chunk with the usage."""
+    verbosity: Literal["low", "medium", "high"] | None
+    """Asks for a shorter or longer answer, in the system text."""
+    add_generation_prompt: bool | None
+    """vLLM's opposite of `continue_final_message`."""
+    raw_text: bool | None
+    """Adds what the model wrote, markers included, to the choice."""
+    n: int | None
+    """How many replies to write."""
+    best_of: Literal[1] | None
+    """Accepted with this value only."""
+    echo: Literal[False] | None
+    """Accepted with this value only."""
+    suffix: Literal[""] | None
+    """Accepted with this value only."""
+    modalities: Sequence[Literal["text"]] | None
+    """Accepted with this value only."""
+    prediction: Mapping[str, Any] | None
+    """OpenAI's hint for speed, which does not shape the reply."""
+    web_search_options: Mapping[str, Any] | None
+    """OpenAI's hosted search, which is left out with a warning."""
+    prompt_cache_key: str | None
+    """OpenAI's bookkeeping, which does not shape the reply."""
+    prompt_cache_options: Mapping[str, Any] | None
+    """OpenAI's bookkeeping, which does not shape the reply."""
+    prompt_cache_retention: str | None
+    """OpenAI's bookkeeping, which does not shape the reply."""
+    safety_identifier: str | None
+    """OpenAI's newer name for `user`."""
+    service_tier: str | None
+    """OpenAI's bookkeeping, which does not shape the reply."""
+    store: bool | None
+    """OpenAI's bookkeeping, which does not shape the reply."""
+
+
+if TYPE_CHECKING:
+
+    class Options(Checked): ...
+
+else:
+    Options = model_of(ChatOptions)

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from strictcall._pickles import stored
 from strictcall.errors import GrammarError, InvalidResultError
 from strictcall.grammar.rules import Pattern, Rule, Through, concat, either
 from strictcall.grammar.syntax.recognizer import Recognizer
 from strictcall.grammar.syntax.regex import ANY
 from strictcall.outputs.text import ChoiceOutput, check_source
 from strictcall.outputs.types import Constraint, Output, as_output
+from strictcall.pointer import step
 from strictcall.schema import Check, Citation, Schema, Sources
-from strictcall.schema.references import step
 
 MAX_SEGMENTS = 500
 _MAX_STOPS = 16
@@ -73,6 +74,7 @@ class Segments(Constraint):
         return SegmentsOutput(self.parts)
 
 
+@stored
 class HoleValues(dict[str, Any]):
     """The value of each hole, by name."""
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 from strictcall import exact_json
+from strictcall.documents.files import read_text
 from strictcall.errors import GrammarError, SchemaError, warn
-from strictcall.files import read_text
 from strictcall.grammar.rules import Rule
 from strictcall.outputs.text import SYNTAXES, ChoiceOutput, text_output
 from strictcall.schema import schema_of
-from strictcall.schema.wrappers import bare_schema, stray_keys
+from strictcall.schema.read.wrappers import bare_schema, stray_keys
 
 Syntax = Literal["lark", "gbnf", "yacc"]
 _SUFFIXES: dict[str, Syntax] = {".lark": "lark", ".gbnf": "gbnf", ".y": "yacc", ".yacc": "yacc"}

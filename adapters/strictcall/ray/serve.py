@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Message, Scope
 
+from strictcall.cancellation import on_thread
 from strictcall.errors import InvalidRequestError
 from strictcall.ray.worker import load_on_worker
 from strictcall.server.app import MAX_REQUESTS, create_app
@@ -19,7 +20,6 @@ from strictcall.server.body import MAX_BODY_BYTES, parse_body, read_body
 from strictcall.server.errors import error_response
 from strictcall.server.service import THREAD_KEY
 from strictcall.server.store import MAX_STORE_BYTES, THREAD_LENGTH, thread_of
-from strictcall.turn.waiting import on_thread
 from strictcall.wire.errors import Failure
 
 _ROUTER = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"

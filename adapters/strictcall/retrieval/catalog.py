@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from strictcall.errors import InvalidRequestError
 from strictcall.schema import Schema
+from strictcall.schema.read import walk
 from strictcall.tools import Tool
 
 Scores = NDArray[np.float32]
@@ -83,23 +84,6 @@ def _parameters(schema: Schema) -> str:
     return text
 
 
-def _prose(schema: Any) -> Iterator[str]:
-    """The names, descriptions and choices in a schema, without JSON Schema's own words."""
-    pending = [schema]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, list):
-            pending += reversed(part)
-        elif isinstance(part, dict):
-            if isinstance(text := part.get("description"), str):
-                yield text
-            if isinstance(names := part.get("properties"), dict):
-                yield from names
-            if isinstance(choices := part.get("enum"), list):
-                yield from (choice for choice in choices if isinstance(choice, str))
-            pending += reversed(part.values())
-
-
 def _terms(text: str) -> list[str]:
     _, stemmers, stop_words = _libraries()
     words = [word for word in map(str.lower, _WORD.findall(text)) if word not in stop_words]
@@ -118,3 +102,13 @@ def _libraries() -> tuple[Any, Any, frozenset[str]]:
             "max_tools needs strictcall's `retrieval` extra, or a tool_ranker."
         ) from error
     return bm25s, Stemmer, frozenset(bm25s.stopwords.STOPWORDS_EN_PLUS)
+
+
+def _prose(schema: Any) -> Iterator[str]:
+    """The names, descriptions and choices in a schema, without JSON Schema's own words."""
+    for node in walk.nodes(schema):
+        if isinstance(text := node.get("description"), str):
+            yield text
+        yield from walk.part(node, "properties")
+        if isinstance(choices := node.get("enum"), list):
+            yield from (choice for choice in choices if isinstance(choice, str))

@@ -3,10 +3,12 @@
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from strictcall.errors import InvalidRequestError
 from strictcall.retrieval.catalog import Catalog, Scores
@@ -60,10 +62,12 @@ def _by_scores(score: Callable[[str, list[str]], Any], query: str, catalog: Cata
 def _by_vectors(embedder: Any, embed_texts: _Embed, embed_query: Callable[[str], Any]) -> Ranker:
     def rank(query: str, catalog: Catalog) -> Ranking:
         memory = _memory_of(embedder)
-        known = {text: memory.vectors.get(text) for text in catalog.texts}
-        if new := [text for text, vector in known.items() if vector is None]:
+        with memory.lock:
+            known = {text: memory.vectors[text] for text in catalog.texts if text in memory.vectors}
+        if new := [text for text in dict.fromkeys(catalog.texts) if text not in known]:
             known |= zip(new, map(_unit, embed_texts(new)), strict=True)
-            memory.vectors.add(known)
+            with memory.lock:
+                memory.vectors.update(known)
         vectors = np.array([known[text] for text in catalog.texts])
         return _ranking(vectors @ _unit(embed_query(query)), catalog)
 
@@ -92,36 +96,15 @@ def _ranking(given: Any, catalog: Catalog) -> Ranking:
 def _remembering(model: Any, rank: Ranker) -> Ranker:
     """An agent's later turns then cost the ranking model nothing."""
 
-    def remembered(query: str, catalog: Catalog) -> Ranking:
-        rankings, key = _memory_of(model).rankings, (query, catalog.texts)
-        ranking: Ranking = rankings.get(key) or rank(query, catalog)
-        rankings.add({key: ranking})
-        return ranking
-
-    return remembered
+    memory = _memory_of(model)
+    return cached(memory.rankings, lambda query, catalog: (query, catalog.texts), memory.lock)(rank)
 
 
-class _Latest:
-    """Keeps what was added last."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._items: dict[Hashable, Any] = {}
-        self._lock = threading.Lock()
-        self.get = self._items.get
-
-    def add(self, items: dict[Any, Any]) -> None:
-        with self._lock:
-            for key, item in items.items():
-                self._items.pop(key, None)
-                self._items[key] = item
-            for key in list(self._items)[: -self._size]:
-                del self._items[key]
-
-
-class _Memory(NamedTuple):
-    vectors: _Latest
-    rankings: _Latest
+@dataclass
+class _Memory:
+    vectors: LRUCache[str, Scores] = field(default_factory=lambda: LRUCache(_REMEMBERED_VECTORS))
+    rankings: LRUCache[Any, Ranking] = field(default_factory=lambda: LRUCache(_REMEMBERED_RANKINGS))
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 # By identity, since the frameworks' objects do not hash. A memory goes when its ranker does.
@@ -131,6 +114,5 @@ _memories: dict[int, _Memory] = {}
 def _memory_of(model: Any) -> _Memory:
     if (memory := _memories.get(id(model))) is None:
         weakref.finalize(model, _memories.pop, id(model), None)
-        memory = _Memory(_Latest(_REMEMBERED_VECTORS), _Latest(_REMEMBERED_RANKINGS))
-        _memories[id(model)] = memory
+        memory = _memories[id(model)] = _Memory()
     return memory

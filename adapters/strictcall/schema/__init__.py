@@ -5,13 +5,13 @@ value sets), `resolve` and `prune` (a graph of shapes), and `writer` (rules).
 """
 
 from strictcall.schema import shapes
-from strictcall.schema.cursor import Cursor
-from strictcall.schema.passages import Sources
-from strictcall.schema.quote import Citation, Quote, known_quotes, with_quotes
+from strictcall.schema.check.cursor import Cursor
+from strictcall.schema.quotes.passages import Sources
+from strictcall.schema.quotes.quote import Citation, Quote, known_quotes, with_quotes
 from strictcall.schema.schema import InvalidValueError, Schema
+from strictcall.schema.solve.value_sets import Check
 from strictcall.schema.sources import schema_of
-from strictcall.schema.value_sets import Check
-from strictcall.schema.writer import Writer
+from strictcall.schema.write.writer import Writer
 
 __all__ = [
     "Check",

@@ -1,10 +1,12 @@
 """The one cache of schemas, bounded by their size."""
 
 import contextlib
+import math
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
+
+from cachetools import LRUCache
 
 from strictcall.schema.schema import Schema
 
@@ -21,23 +23,21 @@ _OVERHEAD = 1_000
 class SchemaCache:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._schemas: OrderedDict[Hashable, Schema] = OrderedDict()
-        self._size = 0
+        self._schemas: LRUCache[Hashable, Schema] = LRUCache(math.inf, _size)
         self._room = _USUAL_ROOM
         self._new_since_needed = 0
         self._group: ContextVar[list[int] | None] = ContextVar("group", default=None)
 
     def get(self, key: Hashable, make: Callable[[], Schema]) -> Schema:
-        schema = self._schemas.get(key) or make()
+        with self._lock:
+            known = self._schemas.get(key)
+        schema = known or make()
         with self._lock:
             is_new = key not in self._schemas
-            if is_new:
-                self._schemas[key] = schema
-                self._size += _size(schema)
-            self._schemas.move_to_end(key)
+            self._schemas[key] = schema
             self._fit_room(_size(schema), is_new)
-            while self._size > self._room and len(self._schemas) > 1:
-                self._size -= _size(self._schemas.popitem(last=False)[1])
+            while self._schemas.currsize > self._room and len(self._schemas) > 1:
+                self._schemas.popitem()
         return schema
 
     @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """A checked JSON Schema, with its grammar rule and its validation."""
 
+import contextlib
 import copy
 import json
 import math
@@ -12,33 +13,36 @@ from typing import Any, cast
 import jsonschema_rs
 
 from strictcall import exact_json
+from strictcall._pickles import stored
 from strictcall.errors import InvalidResultError, SchemaError
 from strictcall.grammar.rules import Rule
-from strictcall.schema.cursor import CheckIndex, Cursor, at, with_decimals
-from strictcall.schema.document import Document
-from strictcall.schema.formats import DECIMAL
-from strictcall.schema.hooks import Hook
-from strictcall.schema.passages import Passages, Sources
-from strictcall.schema.prune import prune, reachable
-from strictcall.schema.python_formats import portable
-from strictcall.schema.quote import FORMAT as QUOTE
-from strictcall.schema.quote import Citation, finder, finding, with_quotes
-from strictcall.schema.quoted import as_in_sources, citations, in_words
-from strictcall.schema.resolve import Resolver
+from strictcall.pointer import Path
+from strictcall.schema.check.cursor import CheckIndex, Cursor, Hook, at, with_decimals
+from strictcall.schema.check.validation import Failure, compile_validator, first_failure
+from strictcall.schema.check.validators import MAX_TARGETS, Validators
+from strictcall.schema.quotes.passages import Passages, Sources
+from strictcall.schema.quotes.quote import FORMAT as QUOTE
+from strictcall.schema.quotes.quote import Citation, finder, finding, with_quotes
+from strictcall.schema.quotes.quoted import as_in_sources, citations, in_words
+from strictcall.schema.read.document import Document
+from strictcall.schema.read.formats import DECIMAL
+from strictcall.schema.read.python_formats import portable
 from strictcall.schema.shapes import Object
-from strictcall.schema.solver import Solver
-from strictcall.schema.validation import Failure, Path, compile_validator, first_failure
-from strictcall.schema.validators import MAX_TARGETS, Validators
-from strictcall.schema.value_sets import Check, Subschemas, slot_of
-from strictcall.schema.writer import Writer
+from strictcall.schema.solve.prune import prune, reachable
+from strictcall.schema.solve.resolve import Resolver
+from strictcall.schema.solve.solver import Solver
+from strictcall.schema.solve.value_sets import Check, Subschemas, slot_of
+from strictcall.schema.write.writer import Writer
 
 MAX_CHARACTERS = 8_000_000
 
 
+@stored
 class InvalidValueError(InvalidResultError):
     """`path` leads to the part of the value that failed."""
 
     path: Path = ()
+    message = ""
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,7 @@ class Schema:
             exact_json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
             raise _invalid((f"it is not JSON: {error}", ())) from error
-        if (quoted := as_in_sources(text, self.citations(text))) != text:
+        if self.has_quotes and (quoted := as_in_sources(text, self.citations(text))) != text:
             # Lengths and patterns hold for what the caller gets.
             return self.load(quoted)
         for validator in filter(None, (self._validator, self._original)):
@@ -170,7 +174,7 @@ class Schema:
             # Pydantic reads a JSON number through a float, and a string exactly.
             text = exact_json.dumps(with_decimals(value, [self.root], str))
         try:
-            with finding(self._validators.find):
+            with finding(self._validators.find) if self.has_quotes else contextlib.nullcontext():
                 return self._python.convert(text)
         except ValueError as error:
             reason, steps = self._python.explain(error)
@@ -204,8 +208,9 @@ class Schema:
 
 def _invalid(failure: Failure) -> InvalidValueError:
     reason, path = failure
-    error = InvalidValueError(f"The result is not valid: {reason} (at /{'/'.join(map(str, path))})")
-    error.path = path
+    message = f"{reason} (at /{'/'.join(map(str, path))})"
+    error = InvalidValueError(f"The result is not valid: {message}")
+    error.path, error.message = path, message
     return error
 
 

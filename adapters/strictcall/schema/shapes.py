@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from strictcall.grammar.regex.parse import ParsedRegex
 from strictcall.grammar.rules import Rule
-from strictcall.schema.value_sets import Check, Subschemas
+from strictcall.schema.solve.value_sets import Check, Subschemas
 
 
 @dataclass(eq=False)

@@ -9,10 +9,10 @@ import pydantic
 
 from strictcall import exact_json
 from strictcall.errors import SchemaError
-from strictcall.schema import python_formats
-from strictcall.schema.annotations import arguments_type, readable
 from strictcall.schema.cache import CACHE
-from strictcall.schema.pydantic_hooks import Hooks, LegacyHooks, explain
+from strictcall.schema.read import python_formats
+from strictcall.schema.read.annotations import arguments_type, readable
+from strictcall.schema.read.pydantic_hooks import Hooks, LegacyHooks, explain
 from strictcall.schema.schema import PythonType, Schema
 
 

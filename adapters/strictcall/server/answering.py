@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Send
 
+from strictcall.driver import Task, arun_all, astream_all
 from strictcall.messages import Event, Reply
 from strictcall.server.deadline import Deadline
 from strictcall.server.errors import error_event, error_response, failure_of
@@ -15,9 +16,6 @@ from strictcall.server.event_stream import EventStream, encode_events
 from strictcall.server.json_response import JsonResponse
 from strictcall.server.records import record_of
 from strictcall.server.work import Queued, Stream, Whole, Work
-from strictcall.turn import choices
-from strictcall.turn.batch import areplies
-from strictcall.turn.turn import Turn
 from strictcall.wire.fields import Json
 
 _MAX_WARNINGS = 32
@@ -29,15 +27,15 @@ class Answer:
         self._send = send
         self._deadline = deadline
         self._record = record_of(request.scope)
-        self._heard: set[str] = set()
+        self._seen: set[str] = set()
         self._untold: list[str] = []
         self._events = EventStream(send)
         self._stream: Stream | None = None
         self._response: Response | None = None
 
-    def hear_warning(self, message: str) -> None:
-        if message not in self._heard and len(self._heard) < _MAX_WARNINGS:
-            self._heard.add(message)
+    def add_warning(self, message: str) -> None:
+        if message not in self._seen and len(self._seen) < _MAX_WARNINGS:
+            self._seen.add(message)
             self._untold.append(message)
             self._record.warnings += 1
 
@@ -46,15 +44,15 @@ class Answer:
         self._deadline.start(self._events.keep_alive(self._ping))
 
     async def complete(self, work: Work, at_once: int) -> None:
-        """Runs up to `at_once` turns together. A stream's events are sent as they come."""
+        """Runs up to `at_once` tasks together. A stream's events are sent as they come."""
         run = self._deadline.run
         match work:
             case Stream():
                 await self._write_events(work, at_once)
-            case Whole(turns, write):
+            case Whole(tasks, write):
                 replies: list[Reply] = []
-                for _, group in _groups(turns, at_once):
-                    replies += await areplies(group)
+                for _, group in _groups(tasks, at_once):
+                    replies += await arun_all(group)
                 for reply in replies:
                     self._record.note_reply(reply)
                 self._response = await run(lambda: self._json(write(*replies)))
@@ -103,13 +101,13 @@ class Answer:
 
         self._stream = work
         await self._events.write(self._ping())
-        for first, group in _groups(work.turns, at_once):
-            texts = choices.aevents(group, functools.partial(write, first))
+        for first, group in _groups(work.tasks, at_once):
+            texts = astream_all(group, functools.partial(write, first))
             async with contextlib.aclosing(texts):
                 async for text in texts:
                     await self._events.write(text)
 
 
-def _groups(turns: Sequence[Turn], size: int) -> Iterator[tuple[int, Sequence[Turn]]]:
-    """Each with the index of its first turn."""
-    return ((first, turns[first : first + size]) for first in range(0, len(turns), size))
+def _groups(tasks: Sequence[Task[Reply]], size: int) -> Iterator[tuple[int, Sequence[Task[Reply]]]]:
+    """Each with the index of its first task."""
+    return ((first, tasks[first : first + size]) for first in range(0, len(tasks), size))

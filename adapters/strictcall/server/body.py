@@ -8,8 +8,8 @@ from typing import Any
 from starlette.requests import Request
 
 from strictcall import exact_json
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError
-from strictcall.stopping import checkpoint
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import without_nulls
 from strictcall.wire.json_text import read_json

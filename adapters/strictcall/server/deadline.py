@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Executor
 from typing import Any, TypeVar
 
-from strictcall import stopping
+from strictcall import cancellation
+from strictcall.cancellation import on_thread
 from strictcall.errors import RequestTimeoutError
-from strictcall.turn.waiting import on_thread
 
 _Result = TypeVar("_Result")
 
@@ -30,7 +30,7 @@ class Deadline:
         """Raises what `end` is given. Once it is left, threads stop at their next checkpoint."""
         stop, timer = threading.Event(), asyncio.timeout(None)
         try:
-            with stopping.limited(stop):
+            with cancellation.limited(stop):
                 async with timer as self._timer:
                     yield
         except TimeoutError:
@@ -65,7 +65,7 @@ class Deadline:
         """Runs `work` on a thread."""
 
         def checked() -> _Result:
-            stopping.check()
+            cancellation.check()
             return work()
 
         running: asyncio.Future[_Result]

@@ -3,24 +3,23 @@
 import hashlib
 from typing import Any
 
+from strictcall.driver import Task
 from strictcall.errors import InvalidRequestError, warn
 from strictcall.messages import Event, Reply
 from strictcall.server.store import Owner, new_key, thread_of
 from strictcall.server.work import Call, Stream, Whole, Work
-from strictcall.turn.choices import prepare_choices
-from strictcall.turn.turn import Turn
+from strictcall.strategies.choices import prepare_choices
 from strictcall.wire.anthropic.request import parse_message_request
 from strictcall.wire.anthropic.response import MessageWriter
 from strictcall.wire.fields import Json, string_at, take_flag
+from strictcall.wire.history import check_count
 from strictcall.wire.json_text import write_json
 from strictcall.wire.openai_chat.errors import error_body
-from strictcall.wire.openai_chat.history import check_count
-from strictcall.wire.openai_chat.request import parse_chat_completion, parse_reported
+from strictcall.wire.openai_chat.request import parse_chat_completion, parse_reported, scope_of
 from strictcall.wire.openai_chat.response import ChatWriter
 from strictcall.wire.openai_chat.text_response import TextWriter
 from strictcall.wire.openai_responses.request import parse_response_request
 from strictcall.wire.openai_responses.response import ResponseWriter
-from strictcall.wire.scope import scope_of
 
 MAX_PROMPTS = 64
 # A response repeats it in several events, which are written on the event loop.
@@ -33,37 +32,37 @@ def chat_completions(call: Call) -> Work:
         call.fields.pop("messages", None), call.fields, call.model_name
     )
     request = call.completed(request)
-    turns = prepare_choices(runtime.prepare, request, writer.envelope.n)
-    return _choices(turns, writer, stream)
+    tasks = prepare_choices(runtime.prepare, request, writer.envelope.n)
+    return _choices(tasks, writer, stream)
 
 
 def completions(call: Call) -> Work:
     runtime, stream = call.served.runtime, take_flag(call.fields, "stream")
     prompts = call.take_texts("prompt", MAX_PROMPTS)
     writer = TextWriter.for_request(call.fields, call.model_name, len(prompts))
-    turns: list[Turn] = []
+    tasks: list[Task[Reply]] = []
     for prompt in prompts:
         request = call.completed(parse_reported(prompt, call.fields))
-        turns += prepare_choices(runtime.prepare, request, writer.envelope.n)
-    return _choices(turns, writer, stream)
+        tasks += prepare_choices(runtime.prepare, request, writer.envelope.n)
+    return _choices(tasks, writer, stream)
 
 
-def _choices(turns: list[Turn], writer: ChatWriter | TextWriter, stream: bool) -> Work:
+def _choices(tasks: list[Task[Reply]], writer: ChatWriter | TextWriter, stream: bool) -> Work:
     if stream:
-        return Stream(turns, writer.chunks, lambda failure: [error_body(failure)], named=False)
-    return Whole(turns, writer.completion)
+        return Stream(tasks, writer.chunks, lambda failure: [error_body(failure)], named=False)
+    return Whole(tasks, writer.completion)
 
 
 def messages(call: Call) -> Work:
     runtime, stream = call.served.runtime, take_flag(call.fields, "stream")
     request, options = parse_message_request(call.fields)
-    turn = runtime.prepare(call.completed(request))
-    writer = MessageWriter(call.model_name, options, turn, runtime.context_size)
+    task = runtime.prepare(call.completed(request))
+    writer = MessageWriter(call.model_name, options, task, runtime.context_size)
     if stream:
         return Stream(
-            [turn], lambda event, _: writer.chunks(event), writer.failed, True, writer.ping
+            [task], lambda event, _: writer.chunks(event), writer.failed, True, writer.ping
         )
-    return Whole([turn], writer.completion)
+    return Whole([task], writer.completion)
 
 
 def count_message_tokens(call: Call) -> Json:
@@ -80,7 +79,7 @@ def responses(call: Call) -> Work:
     earlier, items = _take_items(call, owner)
     conversation = call.store.packed([*earlier, *items])
     request, options = parse_response_request(call.fields, earlier, items)
-    turn = runtime.prepare(call.completed(request))
+    task = runtime.prepare(call.completed(request))
     key = new_key(thread_of(asked.get("previous_response_id", "")) or call.thread)
     writer = ResponseWriter(key, call.model_name, asked, options)
 
@@ -97,8 +96,8 @@ def responses(call: Call) -> Work:
         return written
 
     if stream:
-        return Stream([turn], chunks, writer.failed, named=True, ping=writer.ping)
-    return Whole([turn], lambda reply: kept(writer.completion(reply)))
+        return Stream([task], chunks, writer.failed, named=True, ping=writer.ping)
+    return Whole([task], lambda reply: kept(writer.completion(reply)))
 
 
 def count_response_tokens(call: Call) -> Json:

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from strictcall.stopping import checkpoint
+from strictcall.cancellation import checkpoint
 from strictcall.wire.json_text import write_json
 
 # Items of a list. One may be a vector of thousands of numbers.

@@ -7,49 +7,52 @@ import queue
 import sys
 import threading
 from collections.abc import Iterator
+from logging.handlers import QueueHandler
 
 from strictcall.server.records import LOGGER
 
 _BACKLOG = 10_000
+_Records = queue.Queue[logging.LogRecord | None]
 
 
-class _Writer(logging.Handler):
+class _Dropping(QueueHandler):
     """A program that starts the server often reads its first line, and then no more."""
 
-    def __init__(self, descriptor: int) -> None:
-        super().__init__()
-        self.lines: queue.Queue[str | None] = queue.Queue()
-        self._descriptor = descriptor
-        self._dropped = 0
+    _dropped = 0
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if self.lines.qsize() >= _BACKLOG:
-            self._dropped += 1
-            return
+    def enqueue(self, record: logging.LogRecord) -> None:
         if self._dropped:
-            self.lines.put(f"{self._dropped} lines were dropped, since nothing read the output.")
+            note = f"{self._dropped} lines were dropped, since nothing read the output."
+            record.msg = f"{note}\n{record.msg}"
+        try:
+            super().enqueue(record)
             self._dropped = 0
-        self.lines.put(self.format(record))
+        except queue.Full:
+            self._dropped += 1
 
-    def write_lines(self) -> None:
-        # Not through sys.stdout, whose lock a stuck write would hold when Python exits.
-        with contextlib.suppress(OSError):
-            while (line := self.lines.get()) is not None:
-                os.write(self._descriptor, f"{line}\n".encode(errors="backslashreplace"))
+
+def _write(records: _Records, descriptor: int) -> None:
+    # Not through sys.stdout or a handler, whose locks a stuck write would hold when Python exits.
+    with contextlib.suppress(OSError):
+        while record := records.get():
+            os.write(descriptor, f"{record.msg}\n".encode(errors="backslashreplace"))
 
 
 @contextlib.contextmanager
 def requests_on_stdout() -> Iterator[None]:
-    writer = _Writer(sys.stdout.fileno())
-    writer.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
-    thread = threading.Thread(target=writer.write_lines, name="strictcall-log", daemon=True)
+    records = _Records(_BACKLOG)
+    handler = _Dropping(records)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    arguments = (records, sys.stdout.fileno())
+    thread = threading.Thread(None, _write, "strictcall-log", arguments, daemon=True)
     thread.start()
-    LOGGER.addHandler(writer)
+    LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
     LOGGER.propagate = False
     try:
         yield
     finally:
-        LOGGER.removeHandler(writer)
-        writer.lines.put(None)
+        LOGGER.removeHandler(handler)
+        with contextlib.suppress(queue.Full):
+            records.put_nowait(None)
         thread.join(1)

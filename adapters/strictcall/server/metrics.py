@@ -65,7 +65,7 @@ class Metrics:
 
     def response(self, accept: str) -> Response:
         for served in self._catalog:
-            running, waiting = served.runtime.engine.queue()
+            running, waiting = served.runtime.queue()
             self._running.labels(served.name).set(running)
             self._waiting.labels(served.name).set(waiting)
         encode, media_type = choose_encoder(accept)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from strictcall.errors import InvalidRequestError, warn
+from strictcall.errors import InvalidRequestError
 from strictcall.options.parsing import refuse_unknown
 from strictcall.server.work import Call, Queued
 from strictcall.wire.fields import Json, as_list, string_at, take_count, take_flag
@@ -43,7 +43,7 @@ def embeddings(call: Call) -> Queued:
             {"object": "embedding", "index": index, "embedding": vector}
             for index, vector in enumerate(vectors)
         ]
-        return {"data": data, **_common(call, result.tokens, result.truncated)}
+        return {"data": data, **_common(call, result.tokens)}
 
     return Queued(served.scorer, run)
 
@@ -73,7 +73,7 @@ def rerank(call: Call) -> Queued:
         if returns_documents:
             for entry in results:
                 entry["document"] = {"text": texts[entry["index"]]}
-        return {"results": results, **_common(call, result.tokens, result.truncated)}
+        return {"results": results, **_common(call, result.tokens)}
 
     return Queued(served.scorer, run)
 
@@ -97,9 +97,7 @@ def _packed(vector: list[float]) -> str:
     return base64.b64encode(np.array(vector, dtype="<f4").data).decode()
 
 
-def _common(call: Call, tokens: int, truncated: bool) -> Json:
+def _common(call: Call, tokens: int) -> Json:
     call.record.prompt_tokens = tokens
-    if truncated:
-        warn("A text was too long for the model, which read only its start.")
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
     return {"object": "list", "model": call.model_name, "usage": usage}

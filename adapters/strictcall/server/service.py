@@ -82,7 +82,7 @@ class _Working:
         deadline = Deadline(record.began)
         answer = Answer(request, send, deadline)
         service.in_progress.add(deadline)
-        listener = warning_listener.set(answer.hear_warning)
+        listener = warning_listener.set(answer.add_warning)
         try:
             try:
                 async with deadline.enforced():

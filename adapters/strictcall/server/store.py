@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from strictcall import exact_json
+from strictcall.cancellation import checkpoint
 from strictcall.errors import ContextOverflowError, InvalidRequestError
 from strictcall.server.body import check_values
-from strictcall.stopping import checkpoint
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import Json
 from strictcall.wire.json_text import write_json

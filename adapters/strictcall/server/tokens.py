@@ -7,7 +7,7 @@ from strictcall.options.parsing import refuse_unknown
 from strictcall.server.work import Call
 from strictcall.vocabulary import Vocabulary
 from strictcall.wire.fields import Json, as_list, restate, take_flag
-from strictcall.wire.openai_chat.history import parse_messages
+from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_request
 
 # Characters to tokenise, or tokens to spell.

@@ -9,12 +9,12 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+from strictcall.driver import Task
 from strictcall.errors import InvalidRequestError
-from strictcall.messages import Event, Request
+from strictcall.messages import Event, Reply, Request
 from strictcall.server.catalog import Served
 from strictcall.server.records import Record
 from strictcall.server.store import ResponseStore
-from strictcall.turn.turn import Turn
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import Json
 from strictcall.wire.hints import without_idle_reasoning
@@ -40,11 +40,11 @@ class Call:
         request = without_idle_reasoning(
             request, self.served.runtime.chat.reasoning_options(request)
         )
-        options, given = request.options, {**self.defaults, **request.options.given()}
+        given = {**self.defaults, **request.options.given()}
         if request.tools and given.get("max_tools"):
-            options = options.model_copy(update=given)
+            request = request.with_options(**given)
         scope = (self.key, *request.scope) if self.key else request.scope
-        return dataclasses.replace(request, options=options, scope=scope)
+        return dataclasses.replace(request, scope=scope)
 
     def take_texts(self, name: str, most: int) -> list[str]:
         given = self.fields.pop(name, None)
@@ -61,15 +61,15 @@ class Call:
 
 @dataclass
 class Whole:
-    turns: Sequence[Turn]
+    tasks: Sequence[Task[Reply]]
     # It is given the replies, in order.
     write: Callable[..., Json]
 
 
 @dataclass
 class Stream:
-    turns: Sequence[Turn]
-    # It is given an event, and the index of its turn.
+    tasks: Sequence[Task[Reply]]
+    # It is given an event, and the index of its task.
     write: Callable[[Event, int], list[Json]]
     fail: Callable[[Failure], list[Json]]
     # Whether events are named by their type. Otherwise the stream ends with [DONE].

@@ -1,6 +1,5 @@
 """What a request may ask for that has no effect here. It is accepted, and named in a warning."""
 
-import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -36,7 +35,7 @@ def without_idle_reasoning(request: Request, usable: Collection[str]) -> Request
     if "enable_thinking" in idle:
         idle["chat_template_kwargs"] = switches = dict(options.chat_template_kwargs)
         switches.pop("enable_thinking", None)
-    return dataclasses.replace(request, options=options.model_copy(update=idle))
+    return request.with_options(**idle)
 
 
 def is_offered(tool: Mapping[str, Any], kinds: Collection[str]) -> bool:

@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
 
 from strictcall import exact_json
-from strictcall.stopping import checkpoint
+from strictcall.cancellation import checkpoint
 
 
 def read_json(text: str) -> Any:

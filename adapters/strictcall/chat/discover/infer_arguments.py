@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from strictcall.chat.dialect import Notation, Tags
+from strictcall.chat.dialect import Notation, Tags, atoms, common_prefix, common_suffix
 from strictcall.chat.discover.probe import KEY, OTHER_KEY, OTHER_VALUE, VALUE
-from strictcall.chat.markup import atoms, common_prefix, common_suffix
 
 # Gives the rendering of one call with these arguments.
 Render = Callable[[dict[str, Any]], str]

@@ -4,11 +4,10 @@ import dataclasses
 import json
 from typing import Any
 
-from strictcall.chat.dialect import Dialect, json_type
+from strictcall.chat.dialect import MARKER, Dialect, atoms, common_prefix, common_suffix, json_type
 from strictcall.chat.discover.infer_arguments import InferenceError, infer_arguments, split
 from strictcall.chat.discover.infer_text import Framing
 from strictcall.chat.discover.probe import IDS, KEY, NAMES, SAID, VALUE, Probe, calling, probe_tools
-from strictcall.chat.markup import MARKER, atoms, common_prefix, common_suffix
 from strictcall.chat.reply.layout import Layout, literal_start
 from strictcall.chat.reply.parser import ReplyParser
 from strictcall.chat.reply.reply_rule import reply_rule

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from strictcall.chat.dialect import MARKER, atoms, common_prefix
 from strictcall.chat.discover.probe import KEY, SAID, THOUGHT, VALUE, Probe, calling
-from strictcall.chat.markup import MARKER, atoms, common_prefix
 from strictcall.chat.profile import THINKING_SWITCHES
 from strictcall.messages import Message
 

@@ -3,8 +3,7 @@
 import dataclasses
 import re
 
-from strictcall.chat.dialect import Dialect
-from strictcall.chat.markup import MARKER
+from strictcall.chat.dialect import MARKER, Dialect
 from strictcall.chat.reply.layout import is_distinctive
 
 

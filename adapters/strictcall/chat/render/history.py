@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from strictcall.chat.arguments import load_arguments
 from strictcall.chat.profile import TemplateSupport
-from strictcall.chat.reply import mentions
+from strictcall.chat.reply.layout import is_mention, reasoning_mention
+from strictcall.exact_json import load_arguments
 from strictcall.messages import Message, ToolCall
 
 # Stands between two turns that a template does not let follow each other.
@@ -48,13 +48,13 @@ def with_reasoning_apart(message: Message, markers: tuple[str, str] | None) -> M
     content = message.content.lstrip()
     if not (message.role == "assistant" and markers and content.startswith(markers[0])):
         return message
-    content, mention = content.removeprefix(markers[0]), mentions.in_reasoning(markers[0])
+    content, mention = content.removeprefix(markers[0]), reasoning_mention(markers[0])
     closers = list(itertools.islice(re.finditer(re.escape(markers[1]), content), _MOST_CLOSERS))
     if not closers:
         return message
     for end in closers:
         before = content[max(0, end.start() - _LONGEST_LINE) : end.start()]
-        if not mentions.matches(mention, before):
+        if not is_mention(mention, before):
             break
     thought = content[: end.start()].strip()
     return dataclasses.replace(message, content=content[end.end() :].lstrip(), reasoning=thought)

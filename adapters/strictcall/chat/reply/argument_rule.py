@@ -22,9 +22,9 @@ from strictcall.grammar.rules import (
 )
 from strictcall.outputs.types import Output
 from strictcall.schema import Schema, Writer
-from strictcall.schema.prune import reachable
 from strictcall.schema.shapes import Array, Constant, Number, Object, Shape, String, Value
-from strictcall.schema.value_sets import Check
+from strictcall.schema.solve.prune import reachable
+from strictcall.schema.solve.value_sets import Check
 from strictcall.tools import Tool
 
 # llguidance takes minutes to count longer text while it also keeps a closer out of it.
@@ -260,7 +260,7 @@ class _TagWriter(_NotationWriter):
         }
         starts |= {it[:size] for it in ends for size in range(len(it))}
         known, rest = {*starts, *ends, *self._sequels}, self.raw(shape, end)
-        options: list[Rule | str] = sorted(ends)
+        options: list[Rule | str] = [*sorted(ends)]
         for start in sorted(starts):
             taken = [it[-1] for it in sorted(known) if it[:-1] == start and it]
             options.append(concat(start, Intersection((rest,), (concat(either(*taken), _ANY),))))

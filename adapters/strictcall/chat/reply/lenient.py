@@ -13,8 +13,7 @@ from typing import Any, Literal
 import regex
 
 from strictcall import exact_json
-from strictcall.chat.dialect import Dialect, Notation
-from strictcall.chat.markup import SLOT
+from strictcall.chat.dialect import SLOT, Dialect, Notation
 from strictcall.chat.reply.escapes import unescape
 from strictcall.schema import Schema
 

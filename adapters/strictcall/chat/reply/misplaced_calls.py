@@ -120,10 +120,6 @@ def may_end_in_reasoning(layout: Layout) -> bool:
 
 def calls_at_end(layout: Layout, thought: bytes) -> bool:
     """Whether reasoning that ended here would end in whole and valid calls."""
-    dialect = layout.dialect
-    last = (dialect.call_close + dialect.section_close).rstrip()[-1:]
-    if not thought[-16:].rstrip().endswith(last.encode()):
-        return False
     drafts = _Drafts(layout)
     drafts.feed(thought.decode(errors="replace"))
     return bool(drafts.calls()) and not _problem(drafts.calls(), layout)
@@ -248,7 +244,7 @@ def _as_call(value: Any) -> Call:
 
 
 def _problem(calls: list[Call], layout: Layout) -> str | None:
-    """By the schemas alone: this also runs on the engine's thread, where users' code may not."""
+    """By the schemas alone: users' validators run once the call has been taken."""
     schemas = {tool.name: tool.schema for tool in layout.tools}
     if layout.single_call and len(calls) > 1:
         return f"It has {len(calls)} calls, and one is allowed."

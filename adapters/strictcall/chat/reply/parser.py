@@ -5,12 +5,10 @@ import secrets
 from collections.abc import Iterable
 from typing import Protocol
 
-from strictcall.chat.markup import SLOT, SLOT_CHARACTERS, fill, trigger
-from strictcall.chat.reply import mentions
-from strictcall.chat.reply.layout import Layout, literal_start
-from strictcall.chat.reply.scanner import Reading, Scanner, Sink
+from strictcall.chat.dialect import SLOT, SLOT_CHARACTERS, fill, trigger
+from strictcall.chat.reply.layout import CLOSING_QUOTES, Layout, is_mention, literal_start
+from strictcall.chat.reply.scanner import SPACE, Reading, Scanner, Sink, read_value
 from strictcall.chat.reply.tag_reader import TagReader, awkward_choices
-from strictcall.chat.reply.value_reader import SPACE, read_value
 from strictcall.messages import (
     ArgumentsDelta,
     CallEnd,
@@ -193,14 +191,14 @@ class ReplyParser:
             write(text)
 
         marker = yield from self._scanner.until(markers, keep)
-        return marker if mentions.matches(mention, "".join(read)) else None
+        return marker if is_mention(mention, "".join(read)) else None
 
     def _closes_after_all(self, closer: str) -> Reading[bool]:
         """A closer that looks like a mention counts if the reply ends without another."""
         self._in_doubt = True
         while True:
             after = self._scanner.rest[len(closer) :]
-            is_mention = after.startswith(mentions.CLOSING_QUOTES) or closer in after
+            is_mention = after.startswith(CLOSING_QUOTES) or closer in after
             if is_mention or self._ended:
                 self._in_doubt = False
                 return not is_mention

@@ -8,10 +8,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from strictcall.chat.markup import MARKER, SLOT, SLOT_CHARACTERS, fill, trigger
-from strictcall.chat.reply import mentions
+from strictcall.chat.dialect import MARKER, SLOT, SLOT_CHARACTERS, fill, trigger
 from strictcall.chat.reply.argument_rule import answer_rule, arguments_rule, optional
-from strictcall.chat.reply.layout import Layout, is_distinctive, literal_start
+from strictcall.chat.reply.layout import Layout, is_distinctive, literal_start, using_markers
 from strictcall.grammar.rules import (
     EMPTY,
     Intersection,
@@ -114,11 +113,11 @@ class _ReplyRule:
         regex = regex or (_ANY if is_free else rf"\S{_ANY}")
         # Once a call has been shown, the rest of its markup is text too.
         markup = (*banned, *filter(MARKER.search, triggers))
-        stray = mentions.using(layout.mention, banned, before=markup)
+        stray = using_markers(layout.mention, banned, before=markup)
         end, mention = trigger(close), Pattern(layout.mention)
         text = Intersection(
             (Pattern(regex, (end,) if end else ()),),
-            (stray, mentions.using(layout.mention, list(triggers))),
+            (stray, using_markers(layout.mention, list(triggers))),
         )
         endings = _after([it for it in stops if it.trigger == end], regex, (stray,))
         calls = _after([it for it in stops if it.trigger != end], regex, (stray, mention))

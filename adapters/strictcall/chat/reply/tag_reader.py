@@ -3,8 +3,10 @@
 import json
 
 from strictcall.chat.dialect import Dialect, Notation, Tags, json_type
-from strictcall.chat.reply.scanner import Reading, Scanner, Sink
-from strictcall.chat.reply.value_reader import (
+from strictcall.chat.reply.scanner import (
+    Reading,
+    Scanner,
+    Sink,
     escaped,
     read_literal,
     read_quoted,
@@ -13,8 +15,8 @@ from strictcall.chat.reply.value_reader import (
 )
 from strictcall.errors import GenerationError
 from strictcall.schema import Schema
-from strictcall.schema.prune import reachable
 from strictcall.schema.shapes import Object, String
+from strictcall.schema.solve.prune import reachable
 
 Path = tuple[str | int, ...]
 

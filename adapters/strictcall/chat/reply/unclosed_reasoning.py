@@ -3,24 +3,58 @@
 from collections.abc import Sequence
 from typing import Self
 
-from strictcall.chat.reply import mentions
-from strictcall.chat.reply.layout import Layout
+from strictcall.chat.reply.layout import CLOSING_QUOTES, Layout, is_mention
 from strictcall.chat.reply.misplaced_calls import calls_at_end, may_end_in_reasoning
 from strictcall.grammar.filters.base import Filter
 from strictcall.grammar.matcher import Mask, Matcher
 from strictcall.vocabulary import Vocabulary
 
 
+class EndsAfterCalls:
+    """The worker allows them by the look of the text. The caller then parses and validates it."""
+
+    def __init__(self, layout: Layout) -> None:
+        dialect = layout.dialect
+        self._layout = layout
+        self._last = (dialect.call_close + dialect.section_close).rstrip()[-1:].encode()
+        self._openers = [trigger.strip().encode() for trigger in layout.triggers()]
+        self._is_possible = may_end_in_reasoning(layout)
+        self._allowed: bytes | None = None
+        self._refused: set[bytes] = set()
+
+    def allows(self, thought: bytes) -> bool:
+        looks_whole = self._is_possible and thought[-16:].rstrip().endswith(self._last)
+        if not looks_whole or thought in self._refused:
+            return False
+        if not any(opener in thought for opener in self._openers):
+            return False
+        self._allowed = thought
+        return True
+
+    def take_back(self, reply: bytes) -> bool:
+        """Whether `reply` has ended where it may not. It is then never allowed to again."""
+        if reply != self._allowed or reply in self._refused or calls_at_end(self._layout, reply):
+            return False
+        self._refused.add(reply)
+        return True
+
+
 class EndInReasoning(Filter):
     """The end may follow valid calls, or a whole answer after a closer that looked mentioned."""
 
     def __init__(
-        self, inner: Matcher, vocabulary: Vocabulary, markers: frozenset[int], layout: Layout
+        self,
+        inner: Matcher,
+        vocabulary: Vocabulary,
+        markers: frozenset[int],
+        layout: Layout,
+        after_calls: EndsAfterCalls,
     ) -> None:
         super().__init__(inner, vocabulary)
         assert layout.dialect.reasoning
         opener, closer = layout.dialect.reasoning
         self._markers = markers
+        self._after_calls = after_calls
         self._layout = layout
         self._opener = b"" if layout.thinking == "open" else opener.encode()
         self._closer = closer.encode()
@@ -52,9 +86,9 @@ class EndInReasoning(Filter):
             self._follow(token)
 
     def copy(self) -> Self:
-        twin = super().copy()
-        twin._answer = self._answer and self._answer.copy()  # noqa: SLF001
-        return twin
+        clone = super().copy()
+        clone._answer = self._answer and self._answer.copy()  # noqa: SLF001
+        return clone
 
     def _follow(self, token: int) -> None:
         if self._text is None or token in self._vocabulary.ends:
@@ -74,16 +108,16 @@ class EndInReasoning(Filter):
 
     def _is_mention(self, before: bytes) -> bool:
         thought = before.lstrip().removeprefix(self._opener).decode(errors="replace")
-        return mentions.matches(self._layout.mention_in_reasoning, thought)
+        return is_mention(self._layout.mention_in_reasoning, thought)
 
     def _may_end(self) -> bool:
         if not self._text:
             return False
         if self._doubt is not None:
             after = self._text[self._doubt :][:4].decode(errors="ignore")
-            if not after.startswith(mentions.CLOSING_QUOTES):
+            if not after.startswith(CLOSING_QUOTES):
                 return self._answer is not None and self._answer.complete()
-        return may_end_in_reasoning(self._layout) and calls_at_end(self._layout, self._text)
+        return self._after_calls.allows(self._text)
 
 
 def _advanced(matcher: Matcher | None, tokens: list[int]) -> Matcher | None:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from strictcall.cancellation import checkpoint
+from strictcall.engine.cache.prefixes import common_prefix
 from strictcall.engine.native import pooling
 from strictcall.engine.native.library import bindings
 from strictcall.engine.native.weights import Weights
 from strictcall.engine.native.windows import Window, encode_whole, split
-from strictcall.engine.prefix_tree import common_prefix
 from strictcall.errors import ContextOverflowError, InvalidRequestError
 from strictcall.options.loading import Settings
-from strictcall.stopping import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 

@@ -20,7 +20,8 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from strictcall import stopping
+from strictcall import cancellation
+from strictcall.documents.images import Pixels, read_pixels, resized
 from strictcall.engine.job import Job
 from strictcall.engine.native.mtmd import ChunkCopy, Chunks, gives_positions
 from strictcall.engine.native.projector import Chunk, Projector
@@ -31,7 +32,6 @@ from strictcall.errors import (
     StrictCallError,
     warn_without_effect,
 )
-from strictcall.images import Pixels, read_pixels, resized
 
 _ENCODING_BYTES = 256 * 2**20
 _LAYOUTS = 1024
@@ -124,7 +124,7 @@ class ImageEncoder:
     def why_unavailable(self) -> str | None:
         return self._projector.why_unavailable()
 
-    def look(self, url: str, scope: str | None) -> ImageTokens:
+    def tokenize(self, url: str, scope: str | None) -> ImageTokens:
         """Reads an image and gives it its tokens.
 
         Only requests of one `scope` share work, which their timing would show. None shares none.
@@ -187,7 +187,7 @@ class ImageEncoder:
     def _prepare(self, job: Job, images: list[ImageTokens], then: Callable[[Job], None]) -> None:
         stop = _Stop(job, self._closed)
         try:
-            with stopping.limited(stop):
+            with cancellation.limited(stop):
                 for image in images:
                     if not (stop.is_set() or self._collect(image)):
                         self._encode_image(image, stop)
@@ -254,7 +254,7 @@ class ImageEncoder:
         """Scales an image down until each tile that must be read in one pass fits in one."""
         pixels, scale, before = whole, 1.0, 0
         while True:
-            stopping.checkpoint()
+            cancellation.checkpoint()
             chunks = self._projector.cut(pixels)
             described = self._projector.describe(chunks)
             length = max((chunk.length for chunk in described if chunk.needs_one_pass), default=0)
@@ -278,9 +278,9 @@ class ImageEncoder:
 
 @contextlib.contextmanager
 def _reading() -> Iterator[None]:
-    stopping.checkpoint()
+    cancellation.checkpoint()
     while not _readers.acquire(timeout=_POLL_SECONDS):
-        stopping.checkpoint()
+        cancellation.checkpoint()
     try:
         yield
     finally:

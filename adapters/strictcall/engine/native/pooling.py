@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from strictcall.cancellation import checkpoint
 from strictcall.engine.context import Span
-from strictcall.engine.native.batch import Batch, Vectors
-from strictcall.engine.native.context import context_params, open_context
+from strictcall.engine.native.context import Batch, Vectors, context_params, open_context
 from strictcall.engine.native.library import bindings, native_errors, reason
 from strictcall.engine.native.weights import Weights
 from strictcall.engine.native.windows import Window
 from strictcall.errors import GenerationError, ModelClosedError
 from strictcall.options.loading import Settings
-from strictcall.stopping import checkpoint
 
 NONE, MEAN, RANK = 0, 1, 4
 _SEQUENCES = 32
@@ -29,7 +28,7 @@ _CPU_PASS = 256
 def named_pooling(weights: Weights, settings: Settings) -> int | None:
     """The pooling that the settings ask for, or else the GGUF."""
     if settings.pooling_type not in (None, -1):
-        return settings.pooling_type
+        return int(settings.pooling_type)
     return weights.number("pooling_type") or None
 
 

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from strictcall import stopping
+from strictcall import cancellation
+from strictcall.documents.images import Pixels
 from strictcall.engine import ollama_blobs
 from strictcall.engine.digests import ModelFile
 from strictcall.engine.native.context import context_params
@@ -27,8 +28,7 @@ from strictcall.errors import (
     ModelLoadError,
     warn,
 )
-from strictcall.images import Pixels
-from strictcall.names.located import OfferedProjector
+from strictcall.models.located import OfferedProjector
 from strictcall.options.loading import Settings
 
 # On a CPU, an encoding can end after each so many operations of its graph.
@@ -199,7 +199,7 @@ class Projector:
                 self._fetching = _in_background(offered.fetch)
             fetching = self._fetching
         while wait([fetching], _POLL_SECONDS).not_done:
-            stopping.checkpoint()
+            cancellation.checkpoint()
         return fetching.result()
 
     @contextlib.contextmanager

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from strictcall.cancellation import checkpoint
 from strictcall.engine.native import pooling
-from strictcall.engine.native.batch import Vectors
+from strictcall.engine.native.context import Vectors
 from strictcall.engine.native.embedding import checked_texts, way_to_read_more
 from strictcall.engine.native.weights import Weights
 from strictcall.engine.native.windows import Window, encode_whole, split
 from strictcall.errors import ContextOverflowError, InvalidRequestError, warn_once
 from strictcall.options.loading import Settings
-from strictcall.stopping import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 _QUERY, _DOCUMENT = "query", "document"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from strictcall import hub
 from strictcall.engine.native.devices import ggml_function
 from strictcall.engine.native.header import read_header
+from strictcall.models import hub
 
 
 class Tensor(NamedTuple):

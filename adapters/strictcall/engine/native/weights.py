@@ -1,4 +1,4 @@
-"""A GGUF's weights and metadata, loaded by us or borrowed from a `llama_cpp.Llama`."""
+"""A GGUF's weights, metadata and tokenizer, loaded by us or borrowed from a `llama_cpp.Llama`."""
 
 import contextlib
 import ctypes
@@ -9,24 +9,26 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from strictcall import hub
 from strictcall.engine import ollama_blobs
 from strictcall.engine.digests import ModelFile
-from strictcall.engine.fitting import Headroom
 from strictcall.engine.native.devices import ggml_function, gpus
 from strictcall.engine.native.library import (
     OutOfMemoryError,
     bindings,
     claim_process,
     is_memory_failure,
+    keeping_the_interpreter,
     native_errors,
     reason,
 )
 from strictcall.engine.native.tensors import Tensor, read_tensors
+from strictcall.engine.placement.fitting import Headroom
 from strictcall.errors import InvalidRequestError, ModelClosedError, ModelLoadError, warn_once
+from strictcall.models import hub
 from strictcall.options.loading import Settings
 from strictcall.options.parsing import parse_options
-from strictcall.options.request import Sampling
+from strictcall.options.request import Options
+from strictcall.vocabulary import Vocabulary
 
 EXPERTS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
 _ALL_LAYERS = 2**31 - 1
@@ -39,6 +41,9 @@ _SAMPLING_KEYS = {
     "penalty_repeat": "repeat_penalty",
     "penalty_last_n": "last_n_tokens_size",
 }
+
+# Bytes. The worker tokenises texts up to this long between two passes.
+_SHORT = 256
 
 
 class _TensorPlacement(ctypes.Structure):
@@ -145,7 +150,7 @@ class Weights:
         for key, name in _SAMPLING_KEYS.items():
             if (value := self.metadata.get(f"general.sampling.{key}")) is not None:
                 try:
-                    found[name] = getattr(parse_options(Sampling, {name: value}), name)
+                    found[name] = getattr(parse_options(Options, {name: value}), name)
                 except InvalidRequestError as error:
                     warn_once(f"{self.path.name}'s general.sampling.{key} is not used: {error}")
         return found
@@ -277,3 +282,55 @@ def _metadata(pointer: Any) -> dict[str, str]:
         )
         for index in range(llama.llama_model_meta_count(pointer))
     }
+
+
+def read_vocabulary(weights: Weights) -> Vocabulary:
+    llama = bindings()
+    with weights.pointer() as model:
+        vocab = llama.llama_model_get_vocab(model)
+        ids = range(llama.llama_vocab_n_tokens(vocab))
+        if not ids or llama.llama_vocab_type(vocab) == llama.LLAMA_VOCAB_TYPE_NONE:
+            raise ModelLoadError(f"{weights.path} has no tokenizer, so it is no language model.")
+        buffer = ctypes.create_string_buffer(256)
+        pieces = []
+        for token in ids:
+            size = llama.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)
+            if size < 0:
+                buffer = ctypes.create_string_buffer(-size)
+                size = llama.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)
+            pieces.append(ctypes.string_at(buffer, size))
+        attributes = [llama.llama_vocab_get_attr(vocab, token) for token in ids]
+        ends = frozenset(token for token in ids if llama.llama_vocab_is_eog(vocab, token))
+        bos, eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
+        adds_bos = llama.llama_vocab_get_add_bos(vocab)
+
+    def having(attribute: int) -> frozenset[int]:
+        return frozenset(token for token in ids if attributes[token] & attribute)
+
+    quick = keeping_the_interpreter(llama.llama_tokenize)
+
+    def tokenize(text: bytes, framed: bool = False) -> list[int]:
+        native = quick if len(text) <= _SHORT else llama.llama_tokenize
+        capacity = len(text) + 8
+        with weights.pointer():
+            while True:
+                tokens = (ctypes.c_int32 * capacity)()
+                count = native(vocab, text, len(text), tokens, capacity, framed, True)
+                if count >= 0:
+                    return list(tokens[:count])
+                capacity = -count
+
+    # Around a text, since the two ends may be the same token.
+    plain, framed = tokenize(b"a"), tokenize(b"a", framed=True)
+    opening = int(framed[: len(plain)] != plain)
+    return Vocabulary(
+        pieces=pieces,
+        control=having(llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN) | ends,
+        added=having(llama.LLAMA_TOKEN_ATTR_USER_DEFINED),
+        ends=ends,
+        bos=bos if bos >= 0 else None,
+        eos=eos if eos >= 0 else None,
+        adds_bos=adds_bos and bos >= 0,
+        frame=(framed[:opening], framed[opening + len(plain) :]),
+        tokenize=tokenize,
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from strictcall.stopping import checkpoint
+from strictcall.cancellation import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 # Characters that are tokenised in one call, which cannot be cancelled.

@@ -2,18 +2,19 @@
 
 import contextlib
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from cachetools import LRUCache
+
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarError
 from strictcall.grammar.backends.llguidance import LLGuidance, is_broken
 from strictcall.grammar.backends.outlines import Outlines, is_small
 from strictcall.grammar.backends.thread import POLL_SECONDS
 from strictcall.grammar.matcher import Matcher
 from strictcall.grammar.rules import Rule
-from strictcall.stopping import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 Backend = Literal["auto", "llguidance", "outlines"]
@@ -35,16 +36,12 @@ class _Cache(Generic[_T]):
     """Keeps the values that were used last. Making one delays only those who ask for the same."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
         self._lock = threading.Lock()
-        self._entries: OrderedDict[Hashable, _Entry[_T]] = OrderedDict()
+        self._entries: LRUCache[Hashable, _Entry[_T]] = LRUCache(size)
 
     def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
         with self._lock:
             entry = self._entries.setdefault(key, _Entry())
-            self._entries.move_to_end(key)
-            if len(self._entries) > self._size:
-                self._entries.popitem(last=False)
         while not entry.lock.acquire(timeout=POLL_SECONDS):
             checkpoint()
         try:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from llguidance import LLMatcher
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarStepError
 from strictcall.grammar.rules import (
     Concat,
@@ -26,7 +27,6 @@ from strictcall.grammar.rules import (
     UserRegex,
     children,
 )
-from strictcall.stopping import checkpoint
 
 # Bytes that may be forced in a row, beyond as many as the grammar's own text has.
 MAX_FORCED = 10_000

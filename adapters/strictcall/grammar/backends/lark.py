@@ -4,6 +4,7 @@ import json
 import re
 from typing import assert_never
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarError
 from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.write import count
@@ -23,7 +24,6 @@ from strictcall.grammar.rules import (
     Text,
     Through,
 )
-from strictcall.stopping import checkpoint
 
 _ESCAPES = {"/": r"\/", "\n": r"\n", "\r": r"\r", "\\\n": r"\n", "\\\r": r"\r"}
 _ESCAPED = re.compile(r"(?s)\\.|[/\n\r]")

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GenerationError, GrammarError
 from strictcall.grammar.backends.guard import Probe, needs_guard, step_error
 from strictcall.grammar.backends.lark import to_lark
 from strictcall.grammar.backends.thread import on_own_thread
 from strictcall.grammar.matcher import Mask, Matcher, unpack_mask
 from strictcall.grammar.rules import Lexeme, Rule, concat
-from strictcall.stopping import checkpoint
 from strictcall.vocabulary import Vocabulary
 
 _SPECIAL = b"\xff"

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from strictcall.stopping import checkpoint
+from strictcall.cancellation import checkpoint
 
 _T = TypeVar("_T")
 POLL_SECONDS = 0.02

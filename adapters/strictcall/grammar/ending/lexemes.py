@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from strictcall.cancellation import checkpoint
 from strictcall.grammar.ending.words import Words, gather_words
 from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.automaton import TooLargeError, partition
@@ -22,7 +23,6 @@ from strictcall.grammar.rules import (
     Substring,
     either,
 )
-from strictcall.stopping import checkpoint
 
 # States that a search may visit off the straight way, and the longest text that it looks for.
 _MAX_DETOURS = 400

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from strictcall.cancellation import checkpoint
 from strictcall.grammar.ending.lexemes import Lexemes, State, counted
 from strictcall.grammar.rules import (
     Concat,
@@ -18,7 +19,6 @@ from strictcall.grammar.rules import (
     Through,
     children,
 )
-from strictcall.stopping import checkpoint
 
 _COMPOUND = (Concat, Either, Ref, Repeat, Shuffle)
 # No reply has room for more, and a small rule can describe a text that would fill the memory.

@@ -4,9 +4,9 @@ import bisect
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from strictcall.cancellation import checkpoint
 from strictcall.grammar.regex import chars
 from strictcall.grammar.rules import Chars, Concat, Rule, Text
-from strictcall.stopping import checkpoint
 
 
 class Words:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from strictcall.cancellation import checkpoint
 from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.chars import Ranges
 from strictcall.grammar.rules import EMPTY, NOTHING, Chars, Concat, Either, Repeat, Rule, Text
-from strictcall.stopping import checkpoint
 
 MAX_STATES = 5_000
 # Of a rule, written out.

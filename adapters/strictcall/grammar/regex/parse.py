@@ -7,12 +7,12 @@ from typing import NoReturn
 
 import regex as unicode_regex
 
+from strictcall.cancellation import checkpoint
 from strictcall.grammar.regex import chars
 from strictcall.grammar.regex.anchors import FREE, Anchored, gather, join
 from strictcall.grammar.regex.chars import ALL, ANY_CHAR, ANY_TEXT, Ranges
 from strictcall.grammar.rules import EMPTY, Chars, Concat, Repeat, Rule, one_of
 from strictcall.grammar.size import check_regex
-from strictcall.stopping import checkpoint
 
 _MAX_NESTING = 40
 _MAX_COUNT = 2**31 - 1

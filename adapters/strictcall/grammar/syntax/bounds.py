@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarError
 from strictcall.grammar.size import (
     ATOM,
@@ -18,7 +19,6 @@ from strictcall.grammar.size import (
     measure,
     measure_regex,
 )
-from strictcall.stopping import checkpoint
 
 # llguidance follows references by recursion: about 350 levels overflow a stack of 1 MiB.
 MAX_DEPTH = 250

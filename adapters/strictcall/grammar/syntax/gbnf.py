@@ -6,11 +6,11 @@ terminal of its own, which leaves every choice to the parser.
 
 import re
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarError
 from strictcall.grammar.regex.chars import ALL, merge, minus
 from strictcall.grammar.syntax.regex import ANY, NOTHING, character_class
 from strictcall.grammar.syntax.source import Rules, SourceToken, Tokens, error_at, scan
-from strictcall.stopping import checkpoint
 
 _DEEPEST = 100
 _LEXER = re.compile(

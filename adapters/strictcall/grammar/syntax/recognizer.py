@@ -5,6 +5,7 @@ from functools import cached_property
 
 from llguidance import LLMatcher
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarError
 from strictcall.grammar.backends.guard import Probe
 from strictcall.grammar.backends.lark import to_lark
@@ -12,7 +13,6 @@ from strictcall.grammar.backends.llguidance import byte_matcher
 from strictcall.grammar.backends.thread import on_own_thread
 from strictcall.grammar.rules import Lark, Rule
 from strictcall.grammar.syntax.source import error_at
-from strictcall.stopping import checkpoint
 
 _ERROR = re.compile(r"(?s)(?:at )?(?:(\d+)\(\d+\): )?(.*?)(?:\n +\d+ \| .*)?")
 # Bytes that are read in one call, which holds the GIL.

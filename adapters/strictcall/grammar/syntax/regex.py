@@ -5,10 +5,10 @@ import string
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarError
 from strictcall.grammar.rules import UserRegex
 from strictcall.grammar.size import check_regex
-from strictcall.stopping import checkpoint
 
 ANY = "(?s:.)"
 NOTHING = r"[^\s\S]"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import GrammarError
 from strictcall.grammar.syntax.bounds import costly_rule
-from strictcall.stopping import checkpoint
 
 
 def error_at(line: int, problem: str) -> GrammarError:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError, warn_without_effect
 from strictcall.messages import Message
-from strictcall.stopping import checkpoint
 from strictcall.wire import hints
 from strictcall.wire.blocks import unpack_reasoning
 from strictcall.wire.fields import Json, as_list, as_object, located, string_at
-from strictcall.wire.openai_chat.history import check_count, parse_placed_messages
+from strictcall.wire.history import check_count, parse_placed_messages
 
 # Claude Code starts its system text with this. It changes, so nothing after it would be cached.
 _BILLING_LINE = re.compile(r"x-anthropic-billing-header:.*\n*")

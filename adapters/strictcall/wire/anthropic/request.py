@@ -60,7 +60,7 @@ def parse_message_request(given: Json) -> tuple[Request, ResponseOptions]:
     fields["tools"] = list(map(as_function, tools))
     prewarms = fields.get("max_tokens") == 0
     request = parse_reported(messages, fields | PREWARMING if prewarms else fields)
-    if request.options.scored:
+    if request.scored:
         raise InvalidRequestError("logprobs have no place in a message. Use a chat completion.")
     eager = frozenset(string_at(it, "name") for it in tools if it.get("eager_input_streaming"))
     return request, ResponseOptions(shows_thinking, eager, prewarms)

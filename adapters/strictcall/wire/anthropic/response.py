@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from strictcall import exact_json
+from strictcall.driver import Task
 from strictcall.messages import Reply, Usage
-from strictcall.turn.turn import Turn
 from strictcall.wire.anthropic.errors import error_body
 from strictcall.wire.blocks import Block, BlockWriter, pack_reasoning
 from strictcall.wire.errors import Failure
@@ -32,9 +32,11 @@ class ResponseOptions(NamedTuple):
 
 
 class MessageWriter(BlockWriter):
-    def __init__(self, model: str, options: ResponseOptions, turn: Turn, context_size: int) -> None:
+    def __init__(
+        self, model: str, options: ResponseOptions, task: Task[Reply], context_size: int
+    ) -> None:
         super().__init__(prewarms=options.prewarms)
-        self._max_tokens = turn.request.options.max_tokens or math.inf
+        self._max_tokens = task.request.options.max_tokens or math.inf
         self._context_size = context_size
         self._options = options
         self._empty: Json = {
@@ -45,7 +47,7 @@ class MessageWriter(BlockWriter):
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            "usage": _usage(Usage(turn.prompt_tokens, 0, 0)),
+            "usage": _usage(Usage(task.prompt_tokens, 0, 0)),
         }
 
     def failed(self, failure: Failure) -> list[Json]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from strictcall import exact_json
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError, warn_without_effect
-from strictcall.stopping import checkpoint
 from strictcall.tools import MAX_GIVEN_TOOLS
 from strictcall.wire.fields import Json, as_list, as_object, string_at
 from strictcall.wire.hints import HOSTED, is_offered

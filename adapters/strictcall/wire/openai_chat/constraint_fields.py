@@ -4,7 +4,7 @@ from typing import Any
 
 from strictcall import exact_json
 from strictcall.errors import GrammarError
-from strictcall.grammar.syntax.regex_gbnf import choice_as_gbnf, regex_as_gbnf
+from strictcall.grammar.syntax.regex_gbnf import as_gbnf
 from strictcall.outputs.segments import CompiledHole, SegmentsOutput
 from strictcall.outputs.text import MAX_SOURCE_LENGTH, ChoiceOutput, TextOutput
 from strictcall.outputs.types import Output
@@ -24,8 +24,9 @@ def constraint_fields(output: Output, structured_outputs: bool) -> dict[str, Any
         if kind in ("yacc", "segments"):
             raise GrammarError(f"structured_outputs has no form for {kind}.")
         return {"structured_outputs": {kind if kind in ("regex", "choice") else "grammar": value}}
-    writers = {"regex": regex_as_gbnf, "choice": choice_as_gbnf, "gbnf": str}
-    gbnf = writers[kind](value) if kind in writers else None
+    gbnf = value if kind == "gbnf" else None
+    if kind in ("regex", "choice"):
+        gbnf = as_gbnf(output.rule())
     fits = gbnf is not None and len(gbnf) <= MAX_SOURCE_LENGTH
     return {"grammar": gbnf if fits else _tagged(output)}
 

@@ -7,7 +7,7 @@ from typing import Any
 from strictcall.errors import InvalidRequestError, SchemaError
 from strictcall.outputs.segments import Hole, Segments
 from strictcall.outputs.types import Choice, Grammar, Output, Regex, as_output, parse_schema
-from strictcall.schema.wrappers import unwrap
+from strictcall.schema.read.wrappers import unwrap
 
 
 def take_output(fields: dict[str, Any], must_call: bool) -> Output | None:

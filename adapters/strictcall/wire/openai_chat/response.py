@@ -80,7 +80,7 @@ class Envelope:
             reasoning_tokens=sum(it.reasoning_tokens for it in usages),
         )
         timings = dataclasses.asdict(replies[-self.n].timings)
-        return {"usage": usage_dict(usage), "timings": timings}
+        return {"usage": usage.as_dict(), "timings": timings}
 
 
 @dataclass
@@ -191,16 +191,6 @@ def readable(scored: Logprob) -> tuple[str, float]:
 def call_dict(call: ToolCall) -> Json:
     function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}
-
-
-def usage_dict(usage: Usage) -> Json:
-    return {
-        "prompt_tokens": usage.prompt_tokens,
-        "completion_tokens": usage.completion_tokens,
-        "total_tokens": usage.total_tokens,
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-    }
 
 
 def logprobs_dict(logprobs: Iterable[Logprob]) -> Json:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError
 from strictcall.messages import Message
-from strictcall.stopping import checkpoint
 from strictcall.wire.blocks import unpack_reasoning
 from strictcall.wire.fields import Json, as_list, as_object, located, string_at
-from strictcall.wire.openai_chat.history import parse_placed_messages
+from strictcall.wire.history import parse_placed_messages
 from strictcall.wire.openai_responses.tools import TOOL_ITEMS, Toolset
 
 

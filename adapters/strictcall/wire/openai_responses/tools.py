@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, create_model
 
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError, InvalidResultError, warn_without_effect
 from strictcall.outputs.text import text_output
-from strictcall.stopping import checkpoint
 from strictcall.tools import MAX_GIVEN_TOOLS, make_tool
 from strictcall.wire.fields import as_list, as_object, located, string_at
 from strictcall.wire.hints import is_offered

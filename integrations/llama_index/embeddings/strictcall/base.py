@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 from llama_index.core.base.embeddings.base import BaseEmbedding, Embedding
 from pydantic import Field, PositiveInt
 
-from strictcall.compat import Arguments, Embedder, Identified, encoder_loading
+from strictcall.compat.arguments import Arguments
+from strictcall.compat.client import encoder_loading
+from strictcall.compat.wrapper import Embedder, Identified
 
 
 class LlamaCPPEmbedding(Identified, Embedder, BaseEmbedding):

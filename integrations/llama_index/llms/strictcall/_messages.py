@@ -20,7 +20,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from strictcall import InvalidRequestError
-from strictcall.compat import Conversions, Described, Tool, make_tool, parse_tool, result_tool, warn
+from strictcall.errors import warn
+from strictcall.tools import BoundTool, Conversions, Tool, make_tool, parse_tool, result_tool
 
 Json = dict[str, Any]
 
@@ -102,7 +103,7 @@ def _document(block: DocumentBlock) -> Json:
 
 
 def to_tool(tool: Any) -> Tool:
-    if isinstance(tool, Described):
+    if isinstance(tool, BoundTool):
         return tool.converted(to_tool)
     if not isinstance(tool, BaseTool):
         return parse_tool(tool)
@@ -135,7 +136,7 @@ def output_classes(tools: Any) -> dict[str, type[BaseModel]]:
     """By tool name."""
     if not isinstance(tools, Sequence):
         return {}
-    sources = (tool.source if isinstance(tool, Described) else tool for tool in tools)
+    sources = (tool.source if isinstance(tool, BoundTool) else tool for tool in tools)
     return {tool.metadata.name: kind for tool in sources if (kind := output_class(tool))}
 
 

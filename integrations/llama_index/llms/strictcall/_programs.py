@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from strictcall import InvalidResultError
-from strictcall.compat import schema_of
+from strictcall.schema import schema_of
 
 Json = dict[str, Any]
 

@@ -18,23 +18,20 @@ from pydantic import BaseModel
 
 from llama_index.llms.strictcall._programs import python_arguments, would_stick
 from llama_index.llms.strictcall._retrieved import remember_quotes
-from strictcall.compat import (
+from strictcall.compat.partial import PartialJson
+from strictcall.messages import (
     ArgumentsDelta,
     CallEnd,
     CallStart,
     Event,
-    PartialJson,
     ReasoningDelta,
     Reply,
     TextDelta,
-    Tool,
     ToolCall,
-    call_dict,
-    known_quotes,
-    notes_of,
-    usage_dict,
-    with_quotes,
 )
+from strictcall.schema import known_quotes, with_quotes
+from strictcall.tools import Tool
+from strictcall.wire.openai_chat.response import call_dict
 
 # The classes of pydantic programs, by the names of their tools.
 Outputs = Mapping[str, type[BaseModel]]
@@ -44,7 +41,7 @@ def whole_response(
     reply: Reply, model_name: str, outputs: Outputs, tools: Sequence[Tool]
 ) -> ChatResponse:
     remember_quotes(reply)
-    usage, notes = usage_dict(reply.usage), notes_of(reply)
+    usage, notes = reply.usage.as_dict(), reply.notes()
     raw = {
         "model": model_name,
         "choices": [{"index": 0, "text": reply.text, "finish_reason": reply.finish_reason}],

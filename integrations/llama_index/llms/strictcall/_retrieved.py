@@ -16,7 +16,8 @@ from llama_index_instrumentation import get_dispatcher
 from llama_index_instrumentation.span_handlers import NullSpanHandler
 
 from strictcall import Quote
-from strictcall.compat import Reply, finding
+from strictcall.messages import Reply
+from strictcall.schema.quotes.quote import finding
 
 
 @dataclass(frozen=True)

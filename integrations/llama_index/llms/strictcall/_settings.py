@@ -16,20 +16,15 @@ from pydantic import Field, PrivateAttr
 from llama_index.llms.strictcall import _window
 from llama_index.llms.strictcall._download import download
 from llama_index.llms.strictcall._messages import is_plain, to_openai
-from strictcall.compat import (
-    Arguments,
-    Identified,
-    PromptInput,
-    Writing,
-    describe_fields,
-    parse_response_format,
-    source_and_path,
-    split,
-    warn_without_effect,
-)
+from strictcall.chat.render.schema_text import describe_fields
+from strictcall.compat.arguments import Arguments, split
+from strictcall.compat.client import PromptInput, source_and_path
+from strictcall.compat.wrapper import GenerativeWrapper, Identified
+from strictcall.errors import warn_without_effect
+from strictcall.wire.openai_chat.constraints import parse_response_format
 
 
-class Configured(Identified, Writing, FunctionCallingLLM):
+class Configured(Identified, GenerativeWrapper, FunctionCallingLLM):
     model_url: str | None = Field(default=None, description="Where to download the GGUF from.")
     model_path: str | None = Field(default=None, description="A GGUF file, or a model's name.")
     temperature: float = 0.1

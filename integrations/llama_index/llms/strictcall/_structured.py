@@ -20,7 +20,9 @@ from llama_index_instrumentation import get_dispatcher
 from pydantic import BaseModel
 
 from llama_index.llms.strictcall._programs import flexible_model
-from strictcall.compat import PartialJson, known_quotes, on_thread, schema_of
+from strictcall.cancellation import on_thread
+from strictcall.compat.partial import PartialJson
+from strictcall.schema import known_quotes, schema_of
 
 Keywords = dict[str, Any]
 

@@ -27,15 +27,11 @@ from llama_index.llms.strictcall._retrieved import retrieved_nodes
 from llama_index.llms.strictcall._settings import Configured
 from llama_index.llms.strictcall._structured import StructuredPrediction
 from strictcall import InvalidResultError
-from strictcall.compat import (
-    Arguments,
-    Delivery,
-    Turn,
-    converted_together,
-    described_tool,
-    on_thread,
-    prepared,
-)
+from strictcall.cancellation import on_thread
+from strictcall.compat.arguments import Arguments
+from strictcall.driver import Task
+from strictcall.messages import Reply, TruncationPolicy
+from strictcall.tools import bound_tool, converted_together
 
 
 class _PredictedMessages(list[ChatMessage]):
@@ -61,53 +57,53 @@ class LlamaCPP(Configured, StructuredPrediction):
     @llm_chat_callback()
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
         """The next message of a conversation."""
-        return self._respond(self._turn(messages, kwargs), kwargs)
+        return self._respond(self._task(messages, kwargs), kwargs)
 
     @llm_chat_callback()
     def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
         """Each response holds the message so far. Closing the stream stops the work."""
-        return self._stream(self._turn(messages, kwargs), kwargs)
+        return self._stream(self._task(messages, kwargs), kwargs)
 
     @llm_chat_callback()
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
         """`chat`, without blocking the event loop."""
-        return await self._async_respond(await self._async_turn(messages, kwargs), kwargs)
+        return await self._async_respond(await self._async_task(messages, kwargs), kwargs)
 
     @llm_chat_callback()
     async def astream_chat(
         self, messages: Sequence[ChatMessage], **kwargs: Any
     ) -> ChatResponseAsyncGen:
         """`stream_chat`, without blocking the event loop."""
-        return self._async_stream(await self._async_turn(messages, kwargs), kwargs)
+        return self._async_stream(await self._async_task(messages, kwargs), kwargs)
 
     @llm_completion_callback()
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
         """The reply to `prompt` as a user's message or, if it is `formatted`, its continuation."""
-        return to_completion(self._respond(self._turn(prompt, kwargs, formatted), kwargs))
+        return to_completion(self._respond(self._task(prompt, kwargs, formatted), kwargs))
 
     @llm_completion_callback()
     def stream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> CompletionResponseGen:
         """Each response holds the text so far. Closing the stream stops the work."""
-        turn = self._turn(prompt, kwargs, formatted)
-        return (to_completion(response) for response in self._stream(turn, kwargs))
+        task = self._task(prompt, kwargs, formatted)
+        return (to_completion(response) for response in self._stream(task, kwargs))
 
     @llm_completion_callback()
     async def acomplete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> CompletionResponse:
         """`complete`, without blocking the event loop."""
-        turn = await self._async_turn(prompt, kwargs, formatted)
-        return to_completion(await self._async_respond(turn, kwargs))
+        task = await self._async_task(prompt, kwargs, formatted)
+        return to_completion(await self._async_respond(task, kwargs))
 
     @llm_completion_callback()
     async def astream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> CompletionResponseAsyncGen:
         """`stream_complete`, without blocking the event loop."""
-        turn = await self._async_turn(prompt, kwargs, formatted)
-        return (to_completion(response) async for response in self._async_stream(turn, kwargs))
+        task = await self._async_task(prompt, kwargs, formatted)
+        return (to_completion(response) async for response in self._async_stream(task, kwargs))
 
     def get_tool_calls_from_response(
         self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
@@ -147,7 +143,7 @@ class LlamaCPP(Configured, StructuredPrediction):
             "parallel_tool_calls": allow_parallel_tool_calls,
             **kwargs,
             "messages": messages,
-            "tools": converted_together(lambda it: described_tool(it, to_tool(it)), tools),
+            "tools": converted_together(lambda it: bound_tool(it, to_tool(it)), tools),
             "tool_choice": required if kwargs.get("tool_choice") is None else kwargs["tool_choice"],
         }
 
@@ -157,9 +153,9 @@ class LlamaCPP(Configured, StructuredPrediction):
     def _get_prompt(self, prompt: BasePromptTemplate, **prompt_args: Any) -> str:
         return _PredictedPrompt(super()._get_prompt(prompt, **prompt_args))
 
-    def _turn(
+    def _task(
         self, asked: str | Sequence[ChatMessage], given: Arguments, formatted: bool = False
-    ) -> Turn:
+    ) -> Task[Reply]:
         if isinstance(asked, str):
             prompt = self._completion_prompt(str(asked), formatted)
         else:
@@ -168,37 +164,37 @@ class LlamaCPP(Configured, StructuredPrediction):
         if isinstance(fields.get("tools"), list | tuple):
             fields["tools"] = converted_together(to_tool, fields["tools"])
         is_bare = isinstance(asked, _PredictedMessages | _PredictedPrompt)
-        delivery: Delivery = "value" if is_bare else "reply"
-        return self._client.turn(prompt, self._defaults(), fields, delivery, retrieved_nodes())
+        truncation: TruncationPolicy = "value" if is_bare else "reply"
+        return self._client.task(prompt, self._defaults(), fields, truncation, retrieved_nodes())
 
-    async def _async_turn(
+    async def _async_task(
         self, asked: str | Sequence[ChatMessage], given: Arguments, formatted: bool = False
-    ) -> Turn:
-        return await prepared(functools.partial(self._turn, asked, given, formatted))
+    ) -> Task[Reply]:
+        return await on_thread(functools.partial(self._task, asked, given, formatted))
 
-    def _respond(self, turn: Turn, given: Arguments) -> ChatResponse:
+    def _respond(self, task: Task[Reply], given: Arguments) -> ChatResponse:
         outputs = output_classes(given.get("tools"))
-        return whole_response(turn.reply(), self._client.runtime.name, outputs, turn.request.tools)
+        return whole_response(task.run(), self._client.runtime.name, outputs, task.request.tools)
 
-    async def _async_respond(self, turn: Turn, given: Arguments) -> ChatResponse:
+    async def _async_respond(self, task: Task[Reply], given: Arguments) -> ChatResponse:
         outputs = output_classes(given.get("tools"))
-        reply = await turn.areply()
+        reply = await task.arun()
         respond = functools.partial(
-            whole_response, reply, self._client.runtime.name, outputs, turn.request.tools
+            whole_response, reply, self._client.runtime.name, outputs, task.request.tools
         )
         # A program's class may have validators.
         return await on_thread(respond) if outputs else respond()
 
-    def _stream(self, turn: Turn, given: Arguments) -> ChatResponseGen:
+    def _stream(self, task: Task[Reply], given: Arguments) -> ChatResponseGen:
         stream = Stream(
-            self._client.runtime.name, output_classes(given.get("tools")), turn.request.tools
+            self._client.runtime.name, output_classes(given.get("tools")), task.request.tools
         )
-        return turn.events(lambda event: filter(None, [stream.add(event)]))
+        return task.stream(lambda event: filter(None, [stream.add(event)]))
 
-    async def _async_stream(self, turn: Turn, given: Arguments) -> ChatResponseAsyncGen:
+    async def _async_stream(self, task: Task[Reply], given: Arguments) -> ChatResponseAsyncGen:
         outputs = output_classes(given.get("tools"))
-        stream = Stream(self._client.runtime.name, outputs, turn.request.tools)
-        async with contextlib.aclosing(turn.aevents(lambda event: [event])) as events:
+        stream = Stream(self._client.runtime.name, outputs, task.request.tools)
+        async with contextlib.aclosing(task.astream(lambda event: [event])) as events:
             async for event in events:
                 add = functools.partial(stream.add, event)
                 if response := await on_thread(add) if outputs else add():

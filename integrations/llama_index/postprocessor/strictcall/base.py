@@ -10,7 +10,9 @@ from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle
 from pydantic import Field, PositiveInt
 
 from strictcall import InvalidRequestError
-from strictcall.compat import Arguments, Wrapper, encoder_loading
+from strictcall.compat.arguments import Arguments
+from strictcall.compat.client import encoder_loading
+from strictcall.compat.wrapper import Wrapper
 
 
 class LlamaCPPRerank(Wrapper, BaseNodePostprocessor):

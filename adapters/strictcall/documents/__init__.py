@@ -1,0 +1,1 @@
+"""What users hand over beside their messages: files, images and sources."""

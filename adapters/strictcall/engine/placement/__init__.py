@@ -1,0 +1,1 @@
+"""Decides which device holds what, and how large a context it gets."""

@@ -1,0 +1,1 @@
+"""Validates values, whole or as they are written."""

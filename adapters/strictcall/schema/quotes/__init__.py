@@ -1,0 +1,1 @@
+"""Strings that can only be passages of a request's sources."""

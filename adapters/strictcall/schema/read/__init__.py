@@ -1,0 +1,1 @@
+"""Reads a schema from a dict of any draft, a Python type or a function."""

@@ -1,0 +1,1 @@
+"""Works out which values a schema allows, as a graph of shapes."""

@@ -1,0 +1,1 @@
+"""Writes shapes as grammar rules."""

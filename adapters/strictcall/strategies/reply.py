@@ -1,0 +1,41 @@
+"""The program of every chat request: which strategies it goes through, and in what order."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+from strictcall.driver import Ask, Program, complete
+from strictcall.errors import ShortenedWarning
+from strictcall.messages import Conflict, Reply, Request, ToolCall
+from strictcall.strategies.answer_prompt import typed_answer
+from strictcall.strategies.quotes import with_citations
+from strictcall.strategies.tell import conflict_warnings, tell
+
+
+def reply_to(request: Request) -> Program[Reply]:
+    # Each strategy is given the one before it, and asks its own requests through that.
+    ask: Ask = complete
+    if request.allows_prose:
+        ask = functools.partial(typed_answer, ask)
+    ask = functools.partial(tell, ask)
+    reply = yield from ask(request)
+    yield from reply.held
+    yield from warnings_of(request, reply.shortened, reply.conflicts, reply.tool_calls)
+    reply = dataclasses.replace(reply, shown=(), held=())
+    return with_citations(request, reply) if request.has_quotes else reply
+
+
+def warnings_of(
+    request: Request,
+    shortened: bool,
+    conflicts: Sequence[Conflict],
+    calls: Sequence[ToolCall] = (),
+    *,
+    called: bool = False,
+) -> Iterator[Warning]:
+    # A reply has a field for this. A bare value has only the warning.
+    if shortened and request.truncation != "reply":
+        yield ShortenedWarning(
+            "The result was shortened to fit max_tokens. It is valid, but may be incomplete."
+        )
+    yield from conflict_warnings(request.options.on_conflict, conflicts, calls, called=called)

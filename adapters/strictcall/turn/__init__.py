@@ -1,1 +1,0 @@
-"""The caller's side of a request: tokens become validated events. Users' code runs only here."""

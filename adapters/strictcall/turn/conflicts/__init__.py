@@ -1,8 +1,0 @@
-"""Keeps a reply what the model meant, or says where it is not.
-
-The engine reports each token at which the grammar masked the model's first choice. Unless that
-is a matter of layout (`overrides`), the model goes on from there with no grammar (`probe`). What
-it writes is read leniently, and brought into the schema's form (`reconcile`). That is written in
-place of the bent text (`rewrite`), and what has no such form is a conflict (`findings`).
-`detector` runs these steps, and `policy` acts on the conflicts.
-"""
