@@ -13,7 +13,6 @@ nav:
       - langchain.md
       - llamaindex.md
       - generator.md
-      - messages.md
       - tools.md
       - conflicts.md
       - many-tools.md
