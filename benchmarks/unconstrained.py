@@ -159,14 +159,18 @@ def _agree(own, ours, conventions):
 
 
 def _lead_at_parting(tokens, reply):
-    """How sure the model was of its first token that the reply lacks, layout aside."""
+    """How sure the model was where the reply leaves its text, layout aside.
+
+    That is at its first token that the reply lacks, or at the one before, if the reply has a
+    longer token in that one's place.
+    """
 
     def essence(text):
-        return "".join(filter(str.isalnum, text))
+        return "".join(char for char in text if char.isalnum() or char in ",]}")
 
-    written = essence(reply["raw"])
+    written, before = essence(reply["raw"]), float("inf")
     for piece, lead in tokens:
         if not written.startswith(essence(piece)):
-            return lead
-        written = written[len(essence(piece)) :]
+            return min(lead, before)
+        written, before = written[len(essence(piece)) :], lead
     return float("inf")

@@ -1,4 +1,4 @@
-# This workflow has not yet been run on GitHub. docs/install.md lists what has been run.
+# This workflow has not yet been run on GitHub. docs/limits.md lists what has been run.
 name: test
 
 on:

@@ -21,6 +21,7 @@ import strictcall
 from langchain_strictcall import ChatLlamaCpp, LlamaCpp, LlamaCppEmbeddings
 from llama_index.embeddings.strictcall import LlamaCPPEmbedding
 from llama_index.llms.strictcall import LlamaCPP
+from strictcall.compat import arguments
 from strictcall.options.request import Options
 from tests.compat.calling import GUIDES, text
 from tests.support.shop import TOOLS, Order, user
@@ -66,13 +67,19 @@ def options(llm, **given):
     return llm._client.request(user("Go"), llm._defaults(), given).options
 
 
+def assert_taken_or_refused(ours, name, given):
+    if name in arguments._NO_MEANING and name not in ours.model_fields:
+        with pytest.raises(strictcall.InvalidRequestError, match=f"{name} has no meaning here: "):
+            ours._sorted(given)
+    else:
+        dropped = (*arguments._FOR_A_NETWORK, *arguments._ALWAYS)
+        assert any(ours._sorted(given)) == (name not in dropped), name
+
+
 @pytest.mark.parametrize(("theirs", "ours"), PAIRS)
 def test_every_argument_is_known_and_documented(theirs, ours):
     for name in own_arguments(theirs):
-        try:
-            ours._sorted({name: {"top_k": 1}})
-        except strictcall.InvalidRequestError as error:
-            assert f"{name} has no meaning here: " in str(error)
+        assert_taken_or_refused(ours, name, {name: {"top_k": 1}})
         assert f"`{name}`" in GUIDES["migration"]
 
 
@@ -85,10 +92,7 @@ def test_their_defaults_are_taken(tiny_path, theirs, ours):
 
 def test_every_option_of_ollama_is_known():
     for name in ollama.Options.model_fields:
-        try:
-            LlamaCPP._sorted({"additional_kwargs": {name: 1}})
-        except strictcall.InvalidRequestError as error:
-            assert f"{name} has no meaning here: " in str(error)
+        assert_taken_or_refused(LlamaCPP, name, {"additional_kwargs": {name: 1}})
 
 
 @pytest.mark.parametrize("kind", WRITERS)

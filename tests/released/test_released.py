@@ -162,3 +162,9 @@ def test_rerankers_open(load):
 def test_structured_output_with_raw_opens(script, load):
     script.say(json.dumps(dict(ORDER)))
     assert load("structured_with_raw").invoke("Go")["parsed"] == ORDER
+
+
+def test_a_new_pickle_names_no_inner_module(release, load):
+    kept = [load("values"), load("model_with_dialect"), load("generator"), load("chat_with_tools")]
+    ours = re.findall(rb"(?<![a-z_])strictcall[a-z_.]*", pickle.dumps(kept))
+    assert set(ours) == {b"strictcall", b"strictcall._pickles"}
