@@ -18,6 +18,7 @@ def random_quotes(model, count):
     generator, prompts = Generator(model, output), list(map(str, range(_LISTS)))
     for seed in range(count // (_IN_A_LIST * _LISTS)):
         sources = ["".join(rng.choices(alphabet, k=rng.randint(1, 8))) for _ in range(3)]
-        options = {"temperature": 2, "seed": seed, "on_conflict": "allow"}
+        # With a list of tokens, nobody asks what a random model meant.
+        options = {"temperature": 2, "seed": seed, "allowed_token_ids": range(256)}
         for quotes in generator.batch(prompts, sources=sources, **options):
             yield from ((quote, sources) for quote in quotes)

@@ -213,6 +213,8 @@ class Jobs:
     def __init__(self, engine: Engine) -> None:
         # The work done for each job, in the order of their submission.
         self.progress: list[Progress] = []
+        # The tokens that its probes have written.
+        self.probed = 0
         self._engine = engine
         self._open: dict[Job, tuple[int, deque[Step]]] = {}
         self._closed = False

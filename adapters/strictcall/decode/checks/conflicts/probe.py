@@ -12,6 +12,10 @@ from strictcall.engine.job import Job, Token
 from strictcall.vocabulary import Vocabulary
 
 LONGEST = 1024
+# Once a reply's probes have written this much more than the reply itself, each further one is short.
+_BUDGET, _SHORT = LONGEST, 32
+# Reading a text takes as long as it is, so a long one is read again only every so many tokens.
+_STRIDE = 16
 
 
 def text_of(vocabulary: Vocabulary, tokens: Sequence[Token]) -> str:
@@ -58,10 +62,15 @@ class Probe:
 
     def until(self, is_enough: Callable[[], bool], most: int = LONGEST) -> Generator[None]:
         """Runs until `is_enough`, or until it has written `most` tokens in all."""
-        while not (is_enough() or self._exhausted or len(self.tokens) - self._start >= most):
+        if self._jobs.probed > _BUDGET + 2 * self._start:
+            most = min(most, _SHORT)
+        while not self._exhausted and (count := len(self.tokens) - self._start) < most:
+            if (count < 4 * _STRIDE or count % _STRIDE == 0) and is_enough():
+                return
             self._job = self._job or self._submit()
             step = yield from self._jobs.next_step(self._job)
             self.tokens += step.tokens
+            self._jobs.probed += len(step.tokens)
             self.text = text_of(self._plan.vocabulary, self.tokens)
             self.ended, self._exhausted = step.end == "stop", step.end is not None
 
