@@ -127,7 +127,7 @@ def main():
     parts = [*_COMPARED, "conflicts"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS)
+    parser.add_argument("--models", nargs="+", default=["granite"], choices=MODELS)
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--only", nargs="+", default=list(ASKERS), choices=ASKERS)
     parser.add_argument("--half", default="held-out", choices=["held-out", "tuning"])

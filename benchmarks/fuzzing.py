@@ -56,12 +56,14 @@ class Child:
 def fuzz(make_input, run_input, kind, numbers, options):
     counts, slowest, spent = Counter(), (0.0, None), 0.0
     settings = (make_input, run_input, kind, options.seconds, options.megabytes)
-    end = time.time() + 60 * options.minutes
     child = Child(*settings)
-    for number in itertools.takewhile(lambda _: time.time() < end, numbers):
+    for number in numbers:
+        if spent >= 60 * options.minutes:
+            break
         outcome, seconds, peak = child.run(number)
         counts[outcome.partition(":")[0]] += 1
-        slowest, spent = max(slowest, (seconds, number)), spent + seconds
+        # An input that ended the child has not said how long it took.
+        slowest, spent = max(slowest, (seconds, number)), spent + (seconds or options.seconds)
         if found := outcome.startswith("finding"):
             source = make_input(kind, number)
             print(f"{kind} {number} {outcome}; {len(source)} characters: {source!a:.300}")
@@ -81,7 +83,7 @@ def main(doc, kinds, make_input, run_input):
     """`run_input` returns a word for the outcome, and raises for a finding."""
     parser = argparse.ArgumentParser(description=doc.partition("\n")[0])
     parser.add_argument("kinds", nargs="+", choices=kinds)
-    parser.add_argument("--minutes", type=float, default=10, help="for each kind")
+    parser.add_argument("--minutes", type=float, default=10, help="of CPU time, for each kind")
     parser.add_argument("--first", type=int, default=0, help="the number of the first input")
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of the inputs to run")
     parser.add_argument("--seconds", type=float, default=10, help="of CPU time, for one input")

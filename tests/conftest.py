@@ -1,8 +1,19 @@
+import os
+
 import pytest
 
 import strictcall
+from strictcall.engine.native import projector
 from tests.support.scripted import Script
 from tests.support.tiny import write_tiny_model
+
+
+def pytest_configure(config):
+    """Each worker gets cores of its own: llama.cpp's threads spin while they wait."""
+    worker = getattr(config, "workerinput", None)
+    if worker and hasattr(os, "sched_setaffinity"):
+        cpus, index = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cpus[index :: worker["workercount"]] or cpus)
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +66,11 @@ def scripted(script, starter_path):
     """The starter model's vocabulary and template, with scripted logits."""
     with strictcall.Model(starter_path) as model:
         yield model
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """A list that gains an item for each tile that is encoded."""
+    encode, tiles = projector.Projector.encode, []
+    monkeypatch.setattr(projector.Projector, "encode", lambda *it: tiles.append(1) or encode(*it))
+    return tiles

@@ -53,7 +53,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/strictcall
-          key: starters-${{ runner.os }}-${{ hashFiles('adapters/strictcall/starter/*.py') }}
+          key: starters-${{ runner.os }}-${{ hashFiles('adapters/strictcall/models/starter/*.py') }}
       - run: pip install -e ".[dev]" ${{ matrix.pins }}
       - run: strictcall doctor
       - run: pytest

@@ -173,10 +173,21 @@ def as_completed(tasks: Tasks[T], window: int = WINDOW) -> Generator[tuple[int, 
     return _items(tasks, window=window)
 
 
-def async_as_completed(
-    tasks: Tasks[T], window: int = WINDOW
-) -> AsyncGenerator[tuple[int, T | Exception]]:
-    return _async_items(tasks, window=window)
+async def for_each_completed(
+    tasks: Tasks[T], take: Callable[[int, T | Exception], None], window: int = WINDOW
+) -> None:
+    """`as_completed` and `take` run on a thread, so a batch costs the event loop nothing."""
+    inbox: _Inbox = queue.SimpleQueue()
+    driver = _Driver(tasks, inbox.put, asyncio.get_running_loop(), window=window)
+
+    def run() -> None:
+        for index, item in _wait_for(driver, inbox):
+            take(index, item)
+
+    try:
+        await on_thread(run)
+    finally:
+        driver.cancel()
 
 
 def in_order(tasks: Tasks[T], window: int = WINDOW) -> Generator[T | Exception]:
@@ -197,8 +208,11 @@ def _unless_failed(item: Any) -> Any:
 
 
 def _items(tasks: Tasks[Any], **settings: Any) -> Generator[tuple[int, Any]]:
-    inbox: queue.SimpleQueue[_Message] = queue.SimpleQueue()
-    driver = _Driver(tasks, inbox.put, None, **settings)
+    inbox: _Inbox = queue.SimpleQueue()
+    return _wait_for(_Driver(tasks, inbox.put, None, **settings), inbox)
+
+
+def _wait_for(driver: "_Driver", inbox: "_Inbox") -> Generator[tuple[int, Any]]:
     try:
         while not driver.done:
             message = None
@@ -209,7 +223,9 @@ def _items(tasks: Tasks[Any], **settings: Any) -> Generator[tuple[int, Any]]:
         driver.cancel()
 
 
-async def _async_items(tasks: Tasks[Any], **settings: Any) -> AsyncGenerator[tuple[int, Any]]:
+async def _async_items(
+    tasks: Sequence[Task[Any]], *, streams: bool = False
+) -> AsyncGenerator[tuple[int, Any]]:
     loop = asyncio.get_running_loop()
     inbox: asyncio.Queue[_Message] = asyncio.Queue()
 
@@ -219,7 +235,7 @@ async def _async_items(tasks: Tasks[Any], **settings: Any) -> AsyncGenerator[tup
         except RuntimeError:  # The loop was closed with the stream still open.
             driver.cancel()
 
-    driver = _Driver(tasks, deliver, loop, **settings)
+    driver = _Driver(tasks, deliver, loop, streams=streams)
     try:
         while not driver.done:
             message = None
@@ -227,7 +243,7 @@ async def _async_items(tasks: Tasks[Any], **settings: Any) -> AsyncGenerator[tup
                 async with asyncio.timeout(driver.patience):
                     message = await inbox.get()
             outputs: Iterable[_Output] = driver.advance(message)
-            if driver.is_slow(message):
+            if message and message[0].is_slow(message[1]):
                 outputs = await on_thread(functools.partial(list, outputs))
             for output in outputs:
                 yield _handed_over(output)
@@ -236,6 +252,7 @@ async def _async_items(tasks: Tasks[Any], **settings: Any) -> AsyncGenerator[tup
 
 
 _Message = tuple[Completion, Any]
+_Inbox = queue.SimpleQueue[_Message]
 # A task's index; an event, its result or its error; and the warnings that go with that.
 _Output = tuple[int, Any, Sequence[Warning]]
 
@@ -264,7 +281,6 @@ class _Driver:
     ) -> None:
         """No task starts more than `lead` places after the oldest that is under way."""
         self._tasks = iter(tasks)
-        self._are_prepared = isinstance(tasks, list) and all(isinstance(it, Task) for it in tasks)
         self._left = len(tasks) if isinstance(tasks, Sequence) else math.inf
         self._started = 0
         self._deliver = deliver
@@ -288,10 +304,6 @@ class _Driver:
         """How long to wait for a message."""
         wait = min(_LONGEST_WAIT, self._next_look - time.monotonic())
         return 0.0 if self._has_room else max(0.0, wait)
-
-    def is_slow(self, message: _Message | None) -> bool:
-        prepares = self._has_room and not self._are_prepared
-        return prepares or (message is not None and message[0].is_slow(message[1]))
 
     def advance(self, message: _Message | None) -> Iterator[_Output]:
         admits = self._has_room

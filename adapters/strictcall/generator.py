@@ -205,11 +205,8 @@ class Generator(Generic[T]):
         """`batch`, without blocking the event loop."""
         self._model.check(_for_values(options), blocking=False)
         tasks = await on_thread(functools.partial(self._tasks, prompts, options))
-        outcomes = driver.async_as_completed(tasks, self._model.window)
         with _Values(len(tasks), self._value, return_exceptions, progress) as values:
-            async with contextlib.aclosing(outcomes):
-                async for index, outcome in outcomes:
-                    values.add(index, outcome)
+            await driver.for_each_completed(tasks, values.add, self._model.window)
         return values.in_order
 
     def allows(self, text: str) -> bool:

@@ -17,7 +17,7 @@ from langchain_strictcall import ChatLlamaCpp, LlamaCpp, LlamaCppEmbeddings
 from llama_index.embeddings.strictcall import LlamaCPPEmbedding
 from llama_index.llms.strictcall import LlamaCPP
 from strictcall.compat import client
-from strictcall.engine import engine
+from strictcall.engine.pool import ENGINES
 from tests.compat.calling import text
 from tests.support.shop import Order
 from tests.support.thinking import THINKING
@@ -115,7 +115,8 @@ def test_keep_alive_is_read_as_ollama_does(given, seconds):
 
 def is_freed_soon(path):
     def is_loaded():
-        return any(str(it.weights.path) == path for it in list(engine._engines.values()))
+        engines = [it.engine for it in list(ENGINES._shared.values())]
+        return any(it and str(it.weights.path) == path for it in engines)
 
     deadline = time.monotonic() + 20
     while is_loaded() and time.monotonic() < deadline:

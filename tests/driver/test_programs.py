@@ -73,7 +73,9 @@ async def test_a_new_strategy_runs_in_every_way():
     many = [functools.partial(task, prompt) for prompt in ("a", "fail", "b")]
     done = dict(driver.as_completed(many))
     assert (done[0].text, str(done[1]), done[2].text) == ("aa", "failed", "bb")
-    assert {index async for index, _ in driver.async_as_completed(many)} == {0, 1, 2}
+    taken = {}
+    await driver.for_each_completed(many, taken.__setitem__)
+    assert taken.keys() == done.keys()
 
 
 def test_a_failure_ends_the_programs_beside_it_and_can_be_caught():

@@ -60,7 +60,7 @@ def test_what_changes_no_reply_leaves_it_the_same(tiny_path, tmp_path):
 def test_each_thing_that_changes_a_reply_changes_it(tiny_path, tmp_path):
     adapter = write_tiny_adapter(tmp_path / "adapter.gguf")
     flip_a_bit(retrained := shutil.copy(adapter, tmp_path / "retrained.gguf"))
-    projector = write_tiny_projector(tmp_path / "eyes.gguf")
+    projector = write_tiny_projector(tmp_path / "mmproj.gguf")
     changes = [
         {},
         {"lora_path": adapter},

@@ -38,8 +38,8 @@ def noise(seed, width=64, height=48):
     )
 
 
-def seeing(folder, kind="plain", eyes="tiles", **settings):
-    write_tiny_projector(folder / "mmproj-tiny.gguf", eyes)
+def seeing(folder, kind="plain", mmproj="tiles", **settings):
+    write_tiny_projector(folder / "mmproj-tiny.gguf", mmproj)
     path = write_tiny_model(folder / "tiny.gguf", kind, control=MARKS, added=["\n\n"])
     return Model(path, **{"n_gpu_layers": 0} | settings)
 
@@ -81,19 +81,11 @@ def by_mtmd(model, text, *images):
     return pytest.approx(best.tolist(), abs=ROUNDING)
 
 
-@pytest.fixture
-def encoded(monkeypatch):
-    """A list that gains an item for each tile that is encoded."""
-    encode, tiles = projector.Projector.encode, []
-    monkeypatch.setattr(projector.Projector, "encode", lambda *it: tiles.append(1) or encode(*it))
-    return tiles
-
-
-@pytest.mark.parametrize(("kind", "eyes"), PAIRS)
+@pytest.mark.parametrize(("kind", "mmproj"), PAIRS)
 @pytest.mark.parametrize("n_batch", [23, 512])
-def test_logits_are_mtmds_however_the_prompt_is_cut_or_reused(tmp_path, kind, eyes, n_batch):
+def test_logits_are_mtmds_however_the_prompt_is_cut_or_reused(tmp_path, kind, mmproj, n_batch):
     first, second = noise(1), noise(2, 40, 72)
-    with seeing(tmp_path, kind, eyes, n_batch=n_batch) as model:
+    with seeing(tmp_path, kind, mmproj, n_batch=n_batch) as model:
         for parts, text in [
             (("Look", first, "one"), "Look@\none"),
             (("Look", first, "two"), "Look@\ntwo"),
@@ -106,13 +98,13 @@ def test_logits_are_mtmds_however_the_prompt_is_cut_or_reused(tmp_path, kind, ey
             assert ask(model, *parts)[0] == by_mtmd(model, text, *images), text
 
 
-@pytest.mark.parametrize(("kind", "eyes"), PAIRS)
+@pytest.mark.parametrize(("kind", "mmproj"), PAIRS)
 def test_images_are_right_in_a_batch_whose_passes_find_the_cache_full(
-    tmp_path, monkeypatch, kind, eyes
+    tmp_path, monkeypatch, kind, mmproj
 ):
     images, random = [noise(seed % 4) for seed in range(8)], np.random.default_rng(0)
     decode, evaluate = NativeContext.decode, projector.Projector.decode
-    with seeing(tmp_path, kind, eyes) as model:
+    with seeing(tmp_path, kind, mmproj) as model:
         scheduler = type(runtime_of(model)._engine._worker._scheduler)
         preempt = scheduler.preempt
         monkeypatch.setattr(scheduler, "preempt", lambda *it: preempt(*it) or True)
@@ -191,19 +183,19 @@ def test_a_checkpoint_inside_a_tile_is_right(tmp_path, monkeypatch, kind):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not devices.gpus(), reason="no GPU")
-@pytest.mark.parametrize(("kind", "eyes"), PAIRS)
-def test_logits_are_mtmds_on_a_gpu(tmp_path, kind, eyes):
-    with seeing(tmp_path, kind, eyes, n_gpu_layers=-1) as model:
+@pytest.mark.parametrize(("kind", "mmproj"), PAIRS)
+def test_logits_are_mtmds_on_a_gpu(tmp_path, kind, mmproj):
+    with seeing(tmp_path, kind, mmproj, n_gpu_layers=-1) as model:
         for question in ("one", "two"):
             assert ask(model, noise(1), question)[0] == by_mtmd(model, f"@{question}", noise(1))
 
 
-@pytest.mark.parametrize(("kind", "eyes"), [("plain", "tiles"), ("mrope", "grid")])
-def test_drafts_a_small_cache_and_one_on_disk_leave_replies_the_same(tmp_path, kind, eyes):
+@pytest.mark.parametrize(("kind", "mmproj"), [("plain", "tiles"), ("mrope", "grid")])
+def test_drafts_a_small_cache_and_one_on_disk_leave_replies_the_same(tmp_path, kind, mmproj):
     prompts = [["Look closely. " * 20, image_part(noise(at % 3)), f"Q{at}"] for at in range(6)]
     options = {"temperature": 0, "max_tokens": 300}
 
-    with seeing(tmp_path, kind, eyes) as written:
+    with seeing(tmp_path, kind, mmproj) as written:
         path = written.model_path
 
     def replies(**settings):

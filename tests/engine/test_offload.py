@@ -35,8 +35,8 @@ def pretend(monkeypatch, *spare_mebibytes):
     monkeypatch.setattr(errors, "_warned", set())
 
 
-def fit(needs, *spare, **wishes):
-    return fitting.fit(needs, [MARGIN + size for size in spare], OffloadOptions(**wishes))
+def fit(needs, *spare, **options):
+    return fitting.fit(needs, [MARGIN + size for size in spare], OffloadOptions(**options))
 
 
 def logged_mebibytes(log, kinds):
@@ -104,7 +104,7 @@ def test_without_such_a_load_the_cache_is_worked_out(tmp_path, monkeypatch, kind
 
 
 @pytest.mark.parametrize(
-    ("spare", "wishes", "counts"),
+    ("spare", "options", "counts"),
     [
         ([1280], {}, (11,)),
         # A layer of the CPU's is copied over for long prompts, which takes 100 more.
@@ -121,14 +121,14 @@ def test_without_such_a_load_the_cache_is_worked_out(tmp_path, monkeypatch, kind
         ([70], {}, (0,)),
     ],
 )
-def test_as_many_layers_as_fit_with_a_margin_on_each_device(spare, wishes, counts):
-    placement = fit(DENSE, *spare, **wishes)
+def test_as_many_layers_as_fit_with_a_margin_on_each_device(spare, options, counts):
+    placement = fit(DENSE, *spare, **options)
     assert placement.counts == counts
     assert all(taken <= max(size, 0) for taken, size in zip(placement.taken, spare, strict=True))
 
 
 @pytest.mark.parametrize(
-    ("spare", "wishes", "layers", "cpu_experts"),
+    ("spare", "options", "layers", "cpu_experts"),
     [
         (1280, {}, 11, 0),
         (1000, {}, 11, 5),
@@ -138,15 +138,15 @@ def test_as_many_layers_as_fit_with_a_margin_on_each_device(spare, wishes, count
         (5000, {"cpu_experts": 2}, 11, 2),
     ],
 )
-def test_experts_leave_the_gpu_before_layers_do(spare, wishes, layers, cpu_experts):
-    placement = fit(MIXTURE, spare, **wishes)
+def test_experts_leave_the_gpu_before_layers_do(spare, options, layers, cpu_experts):
+    placement = fit(MIXTURE, spare, **options)
     assert (placement.layers, placement.cpu_experts) == (layers, cpu_experts)
 
 
 def test_headroom_is_set_by_the_device_that_fills_first():
-    def room(*spare, **wishes):
+    def room(*spare, **options):
         free = [MARGIN + size for size in spare]
-        return fitting.headroom(DENSE, free, fit(DENSE, *spare, **wishes))
+        return fitting.headroom(DENSE, free, fit(DENSE, *spare, **options))
 
     assert room(2000) == (720, 7, 0)
     # The first holds six of the ten caches, and has 60 left.

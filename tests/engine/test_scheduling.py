@@ -68,8 +68,8 @@ def test_the_tree_agrees_with_a_scan_of_all_sequences(changes):
         else:
             tree.add(key, tokens, scope)
             held[key] = tokens, scope
-        prefixes = {(it, *own[: end + 1]) for own, it in held.values() for end in range(len(own))}
-        assert tree.size == len(prefixes)
+        nodes = {(it, *own[: end + 1]) for own, it in held.values() for end in range(len(own))}
+        assert tree.size == len(nodes)
 
 
 @pytest.mark.parametrize("kind", KINDS)

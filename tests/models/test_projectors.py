@@ -18,7 +18,7 @@ from tests.support.tiny import write_tiny_model, write_tiny_projector
 pytestmark = pytest.mark.skipif(
     not hasattr(bindings(), "llama_model_n_embd_inp"), reason="needs a newer mtmd"
 )
-REPO, MODEL, PROJECTOR = "acme/tiny-GGUF", "Q8_0/tiny-Q4_K_M.gguf", "mmproj-eyes-f16.gguf"
+REPO, MODEL, PROJECTOR = "acme/tiny-GGUF", "Q8_0/tiny-Q4_K_M.gguf", "mmproj-vision-f16.gguf"
 TEXT = [{"role": "user", "content": "Hi"}]
 IMAGE = [{"role": "user", "content": [image_part(Image.new("RGB", (32, 32)))]}]
 RESULT = [
@@ -104,10 +104,12 @@ def test_a_failed_download_fails_that_request_alone(vision):
 
 
 def test_a_request_does_not_wait_for_the_download_past_its_timeout(vision, monkeypatch):
-    go_on, download = threading.Event(), strictcall.hub.download
+    go_on, download = threading.Event(), strictcall.models.hub.download
     names.resolve(REPO)
     monkeypatch.setattr(
-        strictcall.hub, "download", lambda *it, **more: go_on.wait(30) and download(*it, **more)
+        strictcall.models.hub,
+        "download",
+        lambda *it, **more: go_on.wait(30) and download(*it, **more),
     )
     with Model(REPO) as model:
         with pytest.raises(strictcall.RequestTimeoutError):
@@ -164,12 +166,12 @@ def test_older_bindings_leave_text_working(vision, monkeypatch):
 
 
 def test_ollamas_is_used_or_blamed_when_an_image_comes(ollama_pull, weights, projector):
-    place = "ollama.example/library/eyes/latest"
+    place = "ollama.example/library/vision/latest"
     ollama_pull(place, model=weights, projector=projector())
-    with Model("ollama:eyes") as model:
+    with Model("ollama:vision") as model:
         assert answers(model, IMAGE)
     ollama_pull(place, model=weights, projector=projector(without="clip.projector_type"))
-    with Model("ollama:eyes") as model:
+    with Model("ollama:vision") as model:
         assert answers(model, TEXT)
         with pytest.raises(ModelLoadError, match="Ollama's own conversion"):
             answers(model, IMAGE)

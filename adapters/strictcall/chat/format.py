@@ -266,7 +266,9 @@ class ChatFormat:
         if dialect.interlude is not None or not dialect.native:
             # A call is no part of an answer, even where no tool may be called.
             banned += Layout(dialect, tools=request.tools).triggers(dialect.interlude or "")
+        no_action = None
         if request.tools and not dialect.native:
+            no_action = self._generic.no_action(request.tools)
             opener = self._generic.text_opener(request)
             may_answer = opener is not None
             dialect = dataclasses.replace(
@@ -279,9 +281,8 @@ class ChatFormat:
         if not tools and request.tool_choice == "auto":
             # No tool is usable. A call may still open, so that it fails and is not bent into text.
             tools = request.tools
-        return Layout(
-            dialect, state, tools, single, may_answer, request.output, banned, prose=prose
-        )
+        layout = Layout(dialect, state, tools, single, may_answer, request.output, banned)
+        return dataclasses.replace(layout, prose=prose, no_action=no_action)
 
     def _encode(self, text: str, images: ImagePlaceholders, bound: BoundTemplate) -> list[int]:
         # Tools, schemas and sources have made the text longer than the conversation.

@@ -45,12 +45,12 @@ class GenericFormat:
         """What a reply that is no call starts with. None if it has to be a call."""
         if request.must_call or not (self._offered or request.output or not request.callable_tools):
             return None
-        return opener(self._name(request.tools))
+        return opener(self.no_action(request.tools))
 
     def rewrite(self, messages: Sequence[Message], request: Request) -> list[Message]:
         if not request.tools:
             return list(_plain_turns(messages, "", ""))
-        name = self._name(request.tools)
+        name = self.no_action(request.tools)
         system = list(itertools.takewhile(lambda message: message.role == "system", messages))
         turns = self._with_tools(messages[len(system) :], request.tools, name)
         if not self._example:
@@ -83,7 +83,7 @@ class GenericFormat:
         content = f"{listing.rstrip()}\n\n{first.content}"
         return [dataclasses.replace(first, content=content), *turns]
 
-    def _name(self, tools: Sequence[Tool]) -> str:
+    def no_action(self, tools: Sequence[Tool]) -> str:
         name = self._no_action["name"]
         while any(tool.name.partition(":")[0] == name for tool in tools):
             name += "_"

@@ -107,6 +107,8 @@ class Layout:
     as_regex: bool = False
     # Whether free text may stand in place of a typed answer. `output` is then an object or a list.
     prose: bool = False
+    # In the generic dialect, the function that stands for an answer.
+    no_action: str | None = None
 
     @property
     def key(self) -> Hashable:

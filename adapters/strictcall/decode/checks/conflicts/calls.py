@@ -43,7 +43,7 @@ def intended_call(
         else _start_of_calls(transcript, layout, span[0])
     )
     # The caller demands the first call, so there only its name is the model's.
-    is_required = request.must_call and not (earlier or layout.prose)
+    is_required = not (earlier or layout.may_answer)
     name_at = transcript.text.rfind(document.tool.name, 0, span[1])
     for own in departures:
         before = len(text_of(transcript.plan.vocabulary, own[:-1]))
@@ -53,7 +53,7 @@ def intended_call(
         if through > (name_at if is_required else start) or (earlier and before >= start):
             with transcript.probe(own) as probe:
                 name = yield from _name(probe, transcript, start)
-            if name is not None:
+            if name is not None and name != layout.no_action:
                 return _named(transcript, document.tool, name, span)
             mentioned = re.search(
                 rf"(?<!\w){re.escape(document.tool.name)}(?!\w)", probe.text[start:]

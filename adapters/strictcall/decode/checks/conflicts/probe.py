@@ -12,7 +12,7 @@ from strictcall.engine.job import Job, Token
 from strictcall.vocabulary import Vocabulary
 
 LONGEST = 1024
-# Once a reply's probes have written this much more than the reply itself, each further one is short.
+# Once a reply's probes have written this much more than the reply, each further one is short.
 _BUDGET, _SHORT = LONGEST, 32
 # Reading a text takes as long as it is, so a long one is read again only every so many tokens.
 _STRIDE = 16

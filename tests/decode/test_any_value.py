@@ -14,12 +14,12 @@ from tests.decode.test_reporting import BENT
 from tests.support.shop import user
 
 SCHEMAS = [row[0] for row in (*BENT, *READINGS)]
-WISHES = [*(row[1] for row in (*BENT, *READINGS)), None, {}, [], [[1]], 'é"\\\n', 1e300, "</x>"]
+VALUES = [*(row[1] for row in (*BENT, *READINGS)), None, {}, [], [[1]], 'é"\\\n', 1e300, "</x>"]
 
 
 def case(draw):
     schemas = [draw.choice(SCHEMAS) for _ in range(3)]
-    first, second, third = (draw.choice(WISHES) for _ in range(3))
+    first, second, third = (draw.choice(VALUES) for _ in range(3))
     items = {"type": "array", "items": schemas[2], "maxItems": 3}
     properties = {"a": schemas[0], "ab": schemas[1], "list": items}
     required = [key for key in properties if draw.random() < 0.6]
@@ -34,9 +34,9 @@ def test_random_wishes(script, tmp_path, name):
     model, draw = load(tmp_path, corpus.template(name)), random.Random(name)
     writer, finished = Writer(model, corpus.template(name)), 0
     for _ in range(COUNT := 6):
-        schema, wish = case(draw)
+        schema, wanted = case(draw)
         tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
-        script.say(writer.reply([("f", wish)], tools=tools))
+        script.say(writer.reply([("f", wanted)], tools=tools))
         options = {"tools": tools, "tool_choice": "f", "temperature": 0, "on_conflict": "allow"}
         options |= {"max_tokens": 250, "on_length": "close"}
         try:
@@ -48,7 +48,7 @@ def test_random_wishes(script, tmp_path, name):
         chunks = model.create_chat_completion(user("-1,200"), stream=True, **options)
         choices = [chunk["choices"][0] for chunk in chunks]
         parts = (part for it in choices for part in it["delta"].get("tool_calls", ()))
-        assert "".join(part["function"]["arguments"] for part in parts) == arguments, wish
+        assert "".join(part["function"]["arguments"] for part in parts) == arguments, wanted
         assert choices[-1].get("conflicts") == choice.get("conflicts")
         finished += 1
     assert finished > COUNT // 2
