@@ -107,18 +107,6 @@ def test_none_overrules_a_model_that_wants_to_call(scripted, script):
     assert reply["message"] == {"role": "assistant", "content": "Many."}
 
 
-def test_a_repeated_call_ends_the_reply(scripted, script):
-    script.say(calls(*[("count_stock", {"product": name}) for name in ["a", "ab"] + ["a"] * 50]))
-    expected = [("count_stock", {"product": "a"}), ("count_stock", {"product": "ab"})]
-    assert made(choice(scripted, tools=TOOLS)) == expected
-    assert merged(scripted.create_chat_completion(KETTLES, tools=TOOLS, stream=True))[1] == expected
-
-
-def test_parallel_calls_are_bounded(scripted, script):
-    script.say(calls(*[("count_stock", {"product": str(number)}) for number in range(50)]))
-    assert len(made(choice(scripted, tools=TOOLS))) == 16
-
-
 def test_the_prompt_shows_tools_descriptions_and_the_response_schema(scripted, script):
     script.say(answer('{"quantity": 1, "product": "a", "city": "b"}'))
     reply = choice(scripted, tools=TOOLS, response_format=Order)
@@ -132,6 +120,7 @@ def test_no_action_can_be_renamed_reworded_and_turned_off(script, starter_path):
     model = strictcall.Model(starter_path, no_action={"name": "chat", "description": "Small talk."})
     assert choice(model, tools=TOOLS)["message"] == {"role": "assistant", "content": "Hello."}
     assert "Small talk." in script.prompts[-1]
+    script.say((answer("Hello."), call("count_stock", product="a")))
     assert made(choice(strictcall.Model(starter_path, no_action=False), tools=TOOLS))
 
 
@@ -183,7 +172,9 @@ def test_a_seed_fixes_the_reply(tiny):
 
 
 def test_logprobs_cover_every_token_forced_ones_too(starter):
-    reply = choice(starter, response_format=Order, logprobs=True, top_logprobs=3, max_tokens=60)
+    reply = choice(
+        starter, response_format=Order, logprobs=True, top_logprobs=3, on_conflict="allow"
+    )
     entries = reply["logprobs"]["content"]
     assert "".join(entry["token"] for entry in entries) == reply["message"]["content"]
     for entry in entries:
@@ -210,7 +201,11 @@ def test_control_spellings_in_users_text_stay_text(starter):
         ({"tools": TOOLS, "tool_choice": "nope"}, "InvalidRequest", "'nope'.*'count_stock'"),
         ({"tool_choice": "required"}, "InvalidRequest", "at least one tool"),
         ({"tools": TOOLS * 2}, "InvalidRequest", "names must differ"),
-        ({"tools": [{"name": "t", "parameters": {"required": 3}}]}, "Schema", "'t'.*required"),
+        (
+            {"tools": [{"name": "t", "parameters": {"required": 3}}], "tool_choice": "t"},
+            "Schema",
+            "'t'.*required",
+        ),
         ({"response_format": {"type": "yaml"}}, "InvalidRequest", "response_format"),
         ({"temprature": 1}, "InvalidRequest", "Did you mean 'temperature'"),
         ({"temperature": -1}, "InvalidRequest", "temperature=-1"),

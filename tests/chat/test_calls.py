@@ -29,7 +29,9 @@ def test_text_may_come_before_calls_and_holds_no_markup(model, script):
 
 def test_once_a_call_is_open_the_grammar_takes_over(model, script):
     script.say(("<tool_call>Just talk.", PING))
-    assert made(message(model(QWEN), tools=TOOLS)) == [("ping", {})]
+    assert made(message(model(QWEN), tools=TOOLS, on_conflict="allow")) == [("ping", {})]
+    with pytest.raises(strictcall.ConflictError, match="no call to any of the tools"):
+        message(model(QWEN), tools=TOOLS)
 
 
 def test_a_stray_marker_never_reaches_content(model, script):
@@ -89,16 +91,17 @@ def test_a_random_model_makes_valid_calls(tmp_path, name):
     with load(tmp_path, corpus.template(name)) as model:
         for seed in range(3):
             fields = {"temperature": 1, "seed": seed, "enable_thinking": False}
+            fields["on_conflict"] = "allow"
             [(_, arguments)] = made(message(model, tools=tools, tool_choice="f", **fields))
             assert len(arguments["a"]) <= 9 and arguments.get("b") in (1, None, "x")
 
 
 @pytest.mark.parametrize("name", ["Qwen3.5-4B", "MiniMax-M3", "LFM2.5-VL", "google-gemma-4-31B-it"])
-@pytest.mark.filterwarnings("ignore::strictcall.ConflictWarning")
 def test_rewinding_and_closing_work_in_other_notations(tmp_path, name):
     unique = {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 3, "uniqueItems": True}
     tools = [tool("f", ["a", "b"], a={**unique, "maxItems": 3}, b={"type": "string"})]
     fields = {"tool_choice": "f", "temperature": 1, "on_length": "close", "max_tokens": 250}
+    fields["on_conflict"] = "allow"
     with load(tmp_path, corpus.template(name)) as model:
         for seed in range(2):
             reply = message(model, tools=tools, seed=seed, reasoning_budget=5, **fields)

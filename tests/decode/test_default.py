@@ -3,6 +3,7 @@
 import json
 from typing import Literal
 
+import numpy as np
 import pytest
 from pydantic import BaseModel, Field
 
@@ -216,6 +217,31 @@ def test_a_choice(scripted, script):
     script.say(("NOK", "EUR"))
     with pytest.raises(ConflictError, match="NOK"):
         Generator(scripted, Choice(["EUR", "USD"]))("Pay in NOK.")
+
+
+@pytest.mark.parametrize("gone", ["cancel_order_preview", "get_order"])
+def test_a_toss_up_with_a_tool_that_is_gone_is_a_conflict(scripted, script, monkeypatch, gone):
+    logits = script.logits
+    monkeypatch.setattr(script, "logits", lambda *it: np.minimum(logits(*it), 940.1))
+    script.say(tuple(call(name, order_id="A-1002") for name in ("cancel_order", gone)))
+    with pytest.raises(ConflictError, match=f"wanted '{gone}' in place of tool 'cancel_order'"):
+        chat(scripted, after(gone, "And A-1002?"), tools=ORDERS, on_conflict="raise")
+
+
+def test_arguments_may_go_by_position(scripted, script):
+    tools = [tool("ship", ["city", "count"], city=STRING, count=INTEGER)]
+    for own in ('"Porto", 3', '"Porto", count=3'):
+        script.say((f"Call: ship({own})", call("ship", city="Porto", count=3)))
+        choice = chat(scripted, "Ship 3 to Porto.", tools=tools, on_conflict="raise")
+        assert made(choice) == [("ship", {"city": "Porto", "count": 3})]
+
+
+@pytest.mark.parametrize(("written", "raises"), [("No", 0), ("Not covered", 0), ("Bob", 1)])
+def test_a_verdict_is_no_made_up_fact(scripted, script, written, raises):
+    script.say(('{"remark": "a"}', json.dumps({"x": written})))
+    schema = {"type": "object", "properties": {"x": STRING}, "required": ["x"]}
+    [result] = Generator(scripted, schema).batch(["Is rust covered?"], return_exceptions=True)
+    assert isinstance(result, ConflictError) if raises else result == {"x": written}
 
 
 def test_a_real_model_calls_no_tool_in_place_of_another(granite):

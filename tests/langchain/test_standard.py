@@ -21,6 +21,8 @@ class Ours:
         return {"model_path": strictcall.starter_model(), "temperature": 0}
 
 
+# The suite passes the arguments of a remote client.
+@pytest.mark.filterwarnings("ignore:.* has no effect:strictcall.ArgumentWarning")
 class TestUnit(Ours, ChatModelUnitTests):
     pass
 

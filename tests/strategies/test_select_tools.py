@@ -70,6 +70,7 @@ def test_the_prompt_is_that_of_the_best_tool_alone(tiny, text, name):
 
 def test_only_a_shown_tool_can_be_called(tiny):
     options = {"tool_choice": "required", "max_tokens": 80, "on_length": "close", "temperature": 2}
+    options["on_conflict"] = "allow"
     for seed in range(5):
         reply = tiny.create_chat_completion(WEATHER, tools=TOOLS, max_tools=2, seed=seed, **options)
         (choice,) = reply["choices"]
@@ -114,7 +115,9 @@ def test_the_choice_and_the_cache_hold_over_turns(tiny, follow_up):
     for more in (WEATHER, used("getWeather"), said("Sunny.") + user(follow_up)):
         messages += more
         replies.append(
-            tiny.create_chat_completion(messages, tools=TOOLS, max_tools=3, max_tokens=30)
+            tiny.create_chat_completion(
+                messages, tools=TOOLS, max_tools=3, max_tokens=30, on_conflict="allow"
+            )
         )
     assert len({tuple(reply["choices"][0]["shown_tools"]) for reply in replies}) == 1
     first, *later = (reply["usage"] for reply in replies)

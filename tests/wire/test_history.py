@@ -138,7 +138,9 @@ def test_only_the_allowed_tools_can_be_called(scripted, script):
     def reply(mode, name="opening_hours"):
         allowed = {"mode": mode, "tools": [{"type": "function", "function": {"name": name}}]}
         choice = {"type": "allowed_tools", "allowed_tools": allowed}
-        completion = scripted.create_chat_completion(KETTLES, tools=TOOLS, tool_choice=choice)
+        completion = scripted.create_chat_completion(
+            KETTLES, tools=TOOLS, tool_choice=choice, on_conflict="allow"
+        )
         return completion["choices"][0]["message"]
 
     script.say((call("count_stock", product="a"), answer("No."), call("opening_hours", branch="b")))
@@ -162,7 +164,9 @@ def test_add_generation_prompt_is_the_opposite_of_continuing(scripted, script):
 
 def test_cache_options_and_medium_verbosity_leave_the_prompt_alone(tiny):
     plain = prompt(tiny, KETTLES)
-    assert prompt(tiny, KETTLES, prompt_cache_options={"ttl": "30m"}, verbosity="medium") == plain
+    with pytest.warns(strictcall.ArgumentWarning, match="prompt_cache_options"):
+        assert prompt(tiny, KETTLES, prompt_cache_options={"ttl": "30m"}) == plain
+    assert prompt(tiny, KETTLES, verbosity="medium") == plain
     system = [{"role": "system", "content": "Be kind."}]
     assert "Be kind.\n\nAnswer as briefly" in prompt(tiny, system + KETTLES, verbosity="low")
     assert "in detail" in prompt(tiny, KETTLES, verbosity="high")

@@ -5,7 +5,7 @@ All rows are scanned at once. Most choices then need nothing but what the scan f
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -128,25 +128,27 @@ class Sampler:
     def masked(self, row: Row, matcher: Matcher) -> MaskedToken | None:
         """The best token if it is refused, or else a refused one that comes close to it."""
         if matcher.allows(row.best):
-            return self._runner_up(row, matcher)
+            return self._runner_up(row, matcher.allows)
         weights = self._weights(row.logits, row.peak)
         row.total = total = float(weights.sum())
         allowed = float(np.multiply(weights, _mask(row, matcher), out=weights).sum())
         return MaskedToken(row.best, 1 / total, allowed / total)
 
     def displaced(self, row: Row, forced: int) -> MaskedToken | None:
-        """The best token, unless it is the one that the grammar forces."""
-        if row.best == forced or not math.isfinite(row.peak):
+        """As `masked`, where the grammar forces one token."""
+        if not math.isfinite(row.peak):
             return None
+        if row.best == forced:
+            return self._runner_up(row, lambda token: token == forced)
         return MaskedToken(row.best, self.probability(row, row.best), self.probability(row, forced))
 
-    def _runner_up(self, row: Row, matcher: Matcher) -> MaskedToken | None:
+    def _runner_up(self, row: Row, allows: Callable[[int], bool]) -> MaskedToken | None:
         if row.second is not None and row.second < row.peak - _CLOSE:
             return None
         close = np.flatnonzero(row.logits >= row.peak - _CLOSE)
         # With many as likely, the model has no second choice to speak of.
         ranked = close[np.argsort(-row.logits[close])].tolist() if len(close) <= _FEW else []
-        token = next((token for token in ranked[1:] if not matcher.allows(token)), None)
+        token = next((token for token in ranked[1:] if not allows(token)), None)
         if token is None:
             return None
         probability = self.probability(row, token)

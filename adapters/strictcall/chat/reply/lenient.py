@@ -16,6 +16,7 @@ from strictcall import exact_json
 from strictcall.chat.dialect import SLOT, Dialect, Notation
 from strictcall.chat.reply.escapes import unescape
 from strictcall.schema import Schema
+from strictcall.schema.shapes import Object
 
 Path = tuple[str | int, ...]
 Pattern = regex.Pattern[str]
@@ -240,7 +241,11 @@ class _Reader:
                 break
             depth = max(0, depth + (text[at] in "([{") - (text[at] in ")]}"))
             at += 1
-        node.scalar, node.bare = bare_value(text[node.start : at].strip()), True
+        word = text[node.start : at].strip()
+        if follower is _AFTER_BARE_MEMBER and word.count('"') == 1:
+            # The closing quote lacks its opening one.
+            word = word.removesuffix('"')
+        node.scalar, node.bare = bare_value(word), True
         # In a list, digits after a comma may yet turn out to be a part of this number.
         may_grow = regex.fullmatch(r",\d{0,3}", text[at:]) and exact_json.is_number(node.scalar)
         node.end, node.closed = at, (verdict == "yes" and not may_grow) or self._ended
@@ -253,21 +258,27 @@ class _Reader:
         node = Node(start, "object", tagged=True, lead=start)
         ending = syntax.closing if path else syntax.ending
         at = start if path else self.skip(start, syntax.start)
+        # As in Python, an argument may go by its position.
+        positions = _declared_keys(self._schema) if self._dialect.keywords else []
+        by_position = _tag_syntax(self._dialect, positional=True) if positions else syntax
         while True:
             closer = ending.match(text, at, partial=True)
             opener = syntax.opening.match(text, at, partial=True)
             if closer and not closer.partial:
                 node.end, node.closed = closer.end(), True
                 break
-            if not opener or opener.partial:
+            if opener and not opener.partial:
+                key, value_at, positions = opener["key"].strip(), opener.end(), []
+            elif not (closer or opener) and len(node.children) < len(positions):
+                key, value_at = positions[len(node.children)], self.skip(at, _GAP)
+            else:
                 node.end, node.broken = len(text), not (closer or opener)
                 node.closed = node.broken or self._ended
                 break
-            key = opener["key"].strip()
             is_item = key == syntax.item and "array" in self._schema.types_at(path)
             node.kind = "array" if is_item else "object"
             step = len(node.children) if is_item else key
-            child = self._tag_value(opener.end(), (*path, step), syntax)
+            child = self._tag_value(value_at, (*path, step), by_position if positions else syntax)
             node.children.append((step, child))
             if not child.closed:
                 self._leave_open(node)
@@ -339,7 +350,7 @@ class _TagSyntax:
 
 
 @functools.lru_cache(32)
-def _tag_syntax(dialect: Dialect) -> _TagSyntax:
+def _tag_syntax(dialect: Dialect, *, positional: bool = False) -> _TagSyntax:
     tags = dialect.tags
     assert tags
     spellings = dict.fromkeys((tags.open, *dict(tags.typed).values()))
@@ -351,6 +362,8 @@ def _tag_syntax(dialect: Dialect) -> _TagSyntax:
     ending = rf"(?:{separator})?\s*(?:{loosely(tags.end)}|{loosely(tags.empty)})"
     ending += rf"\s*{loosely(dialect.call_close)}"
     followers = f"{separator}{opening}" + (f"|{closing}" if tags.item else "")
+    if positional:
+        followers += rf"""|{separator}["'\[{{\d-]"""
     # A bracket is common in a string, so it ends the call only before what can follow a call.
     section_close = loosely(dialect.section_close)
     after_call = rf"[ ]*(?:{section_close}[ ]*[\n<]|[\n<]|,\s*[\w.: -]+\()" * dialect.keywords
@@ -364,6 +377,11 @@ def _tag_syntax(dialect: Dialect) -> _TagSyntax:
         padding=(tags.open[len(tags.open.rstrip()) :], _leading_space(tags.close)),
         item=tags.item,
     )
+
+
+def _declared_keys(schema: Schema) -> list[str]:
+    objects = [shape for shape in schema.root.shapes if isinstance(shape, Object)]
+    return [member.name for member in objects[0].members] if len(objects) == 1 else []
 
 
 def _leading_space(text: str) -> str:

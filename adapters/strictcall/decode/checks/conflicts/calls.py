@@ -14,12 +14,14 @@ from strictcall.decode.checks.conflicts.reconcile import IntendedValue
 from strictcall.decode.checks.conflicts.transcript import Transcript
 from strictcall.decode.reader import Document
 from strictcall.engine.job import Token
-from strictcall.messages import TOOL
+from strictcall.messages import TOOL, Request
 from strictcall.schema.check.places import Refusal
 from strictcall.tools import Tool
 
 # A model that has named no tool within so many tokens is writing an answer.
 _LONGEST_OPENING = 48
+# A second choice with this probability is as good as a toss-up.
+_LEAST_RUNNER_UP = 0.25
 
 
 def intended_call(
@@ -63,6 +65,29 @@ def intended_call(
             instead = _without_call(transcript, layout, start, is_first=not earlier)
             refusal = Refusal(TOOL, "it is no call to any of the tools")
             return instead or IntendedValue((), readable(probe.text[start:]).strip(), refusal)
+    return None
+
+
+def runner_up_tool(transcript: Transcript, document: Document) -> IntendedValue | None:
+    """A tool of the conversation that is no longer offered, if the model nearly named it."""
+    request, vocabulary = transcript.plan.request, transcript.plan.vocabulary
+    used = {call.name for message in request.messages for call in message.tool_calls}
+    gone = sorted(used - {tool.name for tool in request.tools})
+    if not gone or isinstance(request.tool_choice, Tool) or document.tool is None:
+        return None
+    if (span := transcript.opening(document)) is None:
+        return None
+    name_at, tokens = (
+        transcript.text.rfind(document.tool.name, 0, span[1]),
+        transcript.buffer.tokens,
+    )
+    for at in range(len(transcript.shared_tokens(transcript.text[:name_at])), document.named_until):
+        masked = tokens[at].masked
+        if masked and masked.runner_up and masked.probability >= _LEAST_RUNNER_UP:
+            begun = text_of(vocabulary, [*tokens[:at], Token(masked.id)])[name_at:]
+            name = next((it for it in gone if it.startswith(begun)), None)
+            if name and not document.tool.name.startswith(begun):
+                return IntendedValue((), name, Refusal(TOOL, _no_such_tool(request)))
     return None
 
 
@@ -110,11 +135,15 @@ def _named(
         opening = literal_start(fill(transcript.plan.dialect.call_open, name=tool.name)).lstrip()
         if backtrack := transcript.backtrack_to(transcript.text[: span[0]] + opening):
             return backtrack
-    offered = ", ".join(it.name for it in request.callable_tools)
-    reason = f"there is no such tool, only {offered:.600}"
+    reason = _no_such_tool(request)
     if tool and tool.problem:
         reason = f"the tool cannot be called. {tool.problem.rstrip('.')}"
     return IntendedValue((), name, Refusal(TOOL, reason))
+
+
+def _no_such_tool(request: Request) -> str:
+    offered = ", ".join(tool.name for tool in request.callable_tools)
+    return f"there is no such tool, only {offered:.600}"
 
 
 def _letters(name: str) -> str:

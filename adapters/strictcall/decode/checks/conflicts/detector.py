@@ -108,8 +108,8 @@ class ConflictCheck(Check):
         The first `floor` tokens stay as they are. `ended` says that no more tokens are to come.
         """
         buffer = self._buffer
-        if not (self._pending or self._in_markup or buffer.ended):
-            self._opened = len(buffer.documents)
+        has_opened = len(buffer.documents) > self._opened
+        if not (self._pending or self._in_markup or buffer.ended or has_opened):
             return None
         transcript = Transcript(self._plan, self._jobs, buffer, floor, ended)
         while self._pending:
@@ -261,13 +261,16 @@ class ConflictCheck(Check):
         """Asks whether the model meant the call that has just opened, or one more at the end."""
         documents = self._buffer.documents
         has_opened, self._opened = len(documents) > self._opened, len(documents)
-        if not (self._in_markup and (has_opened or transcript.ended)):
+        if not (has_opened or (self._in_markup and transcript.ended)):
             return None
         departures, self._in_markup = list(map(self._own_tokens, self._in_markup)), []
         if not has_opened:
             return (yield from calls.missed_call(transcript, departures))
         document = documents[-1]
-        found = yield from calls.intended_call(transcript, document, departures)
+        found = None
+        if departures:
+            found = yield from calls.intended_call(transcript, document, departures)
+        found = found or calls.runner_up_tool(transcript, document)
         if not isinstance(found, IntendedValue):
             return found
         assert found.refusal.keyword == TOOL

@@ -23,6 +23,7 @@ _PROSE = 5
 # A number up to this, that the conversation does not hold, is a mark on a scale.
 _SCALE = 10
 _WORDS = re.compile(r"[^\W_]+")
+_VERDICTS = {"yes", "no", "not", "true", "false"}
 # A currency, a country or a unit, which the conversation may have given by its name.
 _CODE = re.compile(r"[A-Z]{2,4}")
 
@@ -155,8 +156,17 @@ def _is_invented(written: Any, place: Place, conventions: Conventions) -> bool:
         return any(_is_invented(item, place, conventions) for item in items)
     if written is None or isinstance(written, bool) or written in place.choices:
         return False
-    is_prose = isinstance(written, str) and len(_WORDS.findall(written)) >= _PROSE
-    return not (is_prose or means_absent(written) or is_mentioned(written, conventions))
+    if isinstance(written, str) and _is_composed(written, conventions):
+        return False
+    return not (means_absent(written) or is_mentioned(written, conventions))
+
+
+def _is_composed(text: str, conventions: Conventions) -> bool:
+    """Whether it is prose, or a short verdict such as "No" or "Not covered"."""
+    words = _WORDS.findall(text)
+    rest = [word for word in words if word.casefold() not in _VERDICTS]
+    is_verdict = len(rest) < len(words) and all(is_mentioned(it, conventions) for it in rest)
+    return is_verdict or len(words) >= _PROSE
 
 
 def _says(wanted: Any, written: Any, conventions: Conventions) -> bool:
