@@ -156,7 +156,8 @@ def run_input(kind, data, app=None):
         # A request's own `timeout` is a 504.
         failed = response.status_code >= 500 or error["type"] in ("server_error", "api_error")
         assert not failed or error["code"] == "timeout", error["message"]
-    return "refused" if errors else "ran"
+    # A random model's conflict is a 422.
+    return "refused" if errors and response.status_code != 422 else "ran"
 
 
 if __name__ == "__main__":

@@ -21,8 +21,6 @@ import strictcall
 from benchmarks import bfcl, intervals, questions, report, snips
 from benchmarks.askers import Asker, Ours
 from benchmarks.contenders import MAX_TOKENS
-from strictcall.engine.placement.hardware import available_cpus
-from strictcall.models.starter import cache_folder
 
 PAGE = report.DOCS / "accuracy.md"
 
@@ -160,19 +158,21 @@ def main():
     parser.add_argument("--tuning", action="store_true", help="other cases, and no table is kept")
     parser.add_argument("--released", type=Path, help="a checkout to compare with")
     parser.add_argument("--timed", type=int, default=0, help="cases of each set to time")
-    parser.add_argument("--threads", type=int, default=available_cpus())
-    parser.add_argument("--folder", type=Path, default=cache_folder() / "benchmarks")
+    parser.add_argument("--threads", type=int, help="default: all cores")
+    parser.add_argument("--folder", type=Path, help="where replies are kept")
     parser.add_argument("--serve", help=argparse.SUPPRESS, nargs="?", const=True)
     parser.add_argument("--path", help="a GGUF to use in place of the starter")
     arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
     if arguments.serve:
         return serve(arguments, arguments.path)
-    # The released source cannot import it.
+    # The released source cannot import these.
     from benchmarks.unconstrained import Oracle
+    from strictcall.models.starter import cache_folder
 
+    arguments.folder = arguments.folder or cache_folder() / "benchmarks"
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     path = arguments.path or strictcall.starter_model(arguments.model)
-    sys.argv += ["--path", path]
+    sys.argv += ["--path", path, "--folder", str(arguments.folder)]
     sources = [Source(it) for it in (Path(__file__).parent.parent, arguments.released) if it]
     header = ["", "Requests", *Oracle.VERDICTS]
     header += ["Score before", "Score now", "Right before, not now", "Errors among those"] * bool(

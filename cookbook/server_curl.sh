@@ -29,12 +29,13 @@ post responses <<'JSON'
 JSON
 
 # Anthropic's Messages API. The schema refuses 250, and the reply's "conflicts" says so.
+# Without "on_conflict", a model that has to call and cannot gets a 422.
 post messages <<'JSON'
 {"messages": [{"role": "user", "content": "Order 250 kettles."}], "max_tokens": 100,
  "tools": [{"name": "order", "input_schema": {
    "type": "object", "properties": {"quantity": {"type": "integer", "maximum": 100}},
    "required": ["quantity"]}}],
- "tool_choice": {"type": "any"}, "temperature": 0}
+ "tool_choice": {"type": "any"}, "on_conflict": "allow", "temperature": 0}
 JSON
 
 # A regex, streamed.

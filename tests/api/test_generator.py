@@ -2,13 +2,12 @@ import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
 
 import pytest
 from pydantic import BaseModel, Field
 
 import strictcall
-from strictcall import Generator, Hole, JsonSchema, Segments
+from strictcall import Generator, Hole, JsonSchema, Regex, Segments
 from tests.support.shop import Order
 
 KETTLES = "Send 12 kettles to Lisbon"
@@ -52,7 +51,7 @@ def test_allows_asks_the_grammar(tiny):
 
 async def test_threads_and_tasks_each_get_their_own_reply(tiny):
     def generator(number):
-        return Generator(tiny, Literal[f"a{number}", f"b{number}"])
+        return Generator(tiny, Regex(f"[ab]{number}"))
 
     with ThreadPoolExecutor(24) as pool:
         threaded = pool.map(lambda number: generator(number)("Go", temperature=1), range(48))

@@ -8,6 +8,7 @@ from strictcall import Generator, Model
 from strictcall.engine.native import library
 from strictcall.options import loading
 from strictcall.options.loading import LoadSettings
+from strictcall.options.request import ModelDefaults
 from tests.support.engine import Submitted, endless
 from tests.support.tiny import write_tiny_adapter, write_tiny_model
 
@@ -56,7 +57,11 @@ def test_every_argument_of_llama_is_known():
 
     from llama_cpp import Llama
 
-    known = {*loading.Settings.model_fields, *loading.WITHOUT_EFFECT}
+    known = {
+        *loading.Settings.model_fields,
+        *loading.WITHOUT_EFFECT,
+        *ModelDefaults.__annotations__,
+    }
     known |= set(inspect.signature(Model).parameters)
     assert set(inspect.signature(Llama).parameters) - known == {"kwargs"}
 

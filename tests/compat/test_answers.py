@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from langchain_strictcall import ChatLlamaCpp
 from llama_index.llms.strictcall import LlamaCPP
 from tests.support.generic import answer, call
+from tests.support.shop import user
 
 SAID = {"message": "Hello!", "cancelled": False}
 GREETS = ("Hello!", call("cancel_order", order_id="12345"), answer("Hello!"))
@@ -68,6 +69,13 @@ async def test_function_agent(script, tiny_path, cancel_order):
     llm = LlamaCPP(model=tiny_path)
     result = await FunctionAgent(tools=[cancel_order], llm=llm, output_cls=Resolution).run("Hi")
     assert (result.structured_response, cancel_order.made) == (SAID, [])
+
+
+def test_a_response_format_is_no_reason_to_call(granite, cancel_order):
+    for asked in ("Hello!", "Please cancel it."):
+        fields = {"tools": [cancel_order], "response_format": Resolution, "temperature": 0}
+        (choice,) = granite.create_chat_completion(user(asked), **fields)["choices"]
+        assert Resolution.model_validate_json(choice["message"]["content"]).message
 
 
 @pytest.mark.parametrize("strategy", [ProviderStrategy, ToolStrategy])

@@ -75,7 +75,9 @@ def test_a_whole_object_check_rewinds_unless_the_object_has_streamed(scripted, s
 
 def test_a_rewound_call_keeps_its_id_and_streams_only_its_valid_form(scripted, script):
     script.say(tuple(call("Parcel", note="dry", boxes=boxes) for boxes in (3, 4)))
-    chunks = scripted.create_chat_completion(user("Ship"), tools=[Parcel], stream=True)
+    chunks = scripted.create_chat_completion(
+        user("Ship"), tools=[Parcel], stream=True, on_conflict="allow"
+    )
     parts = [
         part for chunk in chunks for part in chunk["choices"][0]["delta"].get("tool_calls", [])
     ]
@@ -111,7 +113,7 @@ def test_a_validator_that_crashes_fails_only_its_request(tiny):
 
 
 def test_the_starter_model_is_held_to_validators_and_unique_items(starter):
-    options = {"temperature": 0, "max_tokens": 100}
+    options = {"temperature": 0, "max_tokens": 100, "on_conflict": "allow"}
     assert Generator(starter, Parcel)("Ship 3 boxes, keep dry.", **options).boxes % 2 == 0
     pets = {**TAGS, "items": {"type": "string", "maxLength": 8}, "minItems": 4, "maxItems": 4}
     assert len(set(Generator(starter, JsonSchema(pets))("List: cat, cat, cat", **options))) == 4

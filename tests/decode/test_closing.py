@@ -48,6 +48,7 @@ def test_a_random_model_ends_validly_inside_the_budget(tiny, schema):
             user("Go"),
             response_format=response_format,
             on_length="close",
+            on_conflict="allow",
             max_tokens=60,
             temperature=1,
             seed=seed,
@@ -86,7 +87,7 @@ def test_free_text_is_still_reported_as_cut(scripted, script):
 
 def test_a_budget_that_no_value_fits_raises(tiny):
     with pytest.raises(strictcall.TruncatedError, match="max_tokens=5"):
-        choice(tiny, response_format=Order, max_tokens=5)
+        choice(tiny, response_format=Order, max_tokens=5, on_conflict="allow")
 
 
 def test_a_model_that_loves_whitespace_still_finishes(tiny):

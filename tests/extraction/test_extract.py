@@ -92,8 +92,7 @@ def test_only_a_refused_value_that_the_text_gave_fails_a_piece(model, script):
 
 def test_an_item_that_the_model_wanted_outside_an_array_is_not_lost(model, script):
     script.say('{"name": "Bo", "amount": 5}')
-    (error,) = run(model, "Bo owes 5.", return_exceptions=True)
-    assert error.conflicts[0].wanted == {"name": "Bo", "amount": 5}
+    assert [it.value for it in run(model, "Bo owes 5.")] == [Debt(name="Bo", amount=5)]
 
 
 def test_documents_are_read_as_they_are_needed(model, tmp_path):

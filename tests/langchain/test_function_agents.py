@@ -40,7 +40,9 @@ def weather(asked):
 
 @pytest.mark.parametrize("kind", LEGACY)
 def test_the_starter_model_runs_the_weather_tool(llm, weather, asked, kind):
-    initialize_agent([weather], llm, agent=kind, max_iterations=3).invoke(QUESTION)
+    initialize_agent([weather], llm, agent=kind, max_iterations=3).invoke(
+        "What is the weather in LA?"
+    )
     assert asked
 
 

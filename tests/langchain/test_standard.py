@@ -30,7 +30,8 @@ class TestUnit(Ours, ChatModelUnitTests):
 class TestIntegration(Ours, ChatModelIntegrationTests):
     @property
     def chat_model_params(self):
-        return super().chat_model_params | {"max_tokens": 100}
+        # Made to call a tool for "Hello!", this small model wants a key that the tool lacks.
+        return super().chat_model_params | {"max_tokens": 100, "on_conflict": "allow"}
 
     @property
     def supported_usage_metadata_details(self):

@@ -18,7 +18,7 @@ def test_on_the_starter_model(starter):
     assert "Paris" in llm.invoke("The capital of France is", stop=["."])
     assert llm.invoke("Is Paris in France? ", grammar=GBNF) in ("yes", "no")
     prompt = "Send 12 kettles to Lisbon. The quantity, product and city as JSON:\n"
-    assert isinstance(llm.with_structured_output(Order).invoke(prompt), Order)
+    assert isinstance(llm.with_structured_output(Order).invoke(prompt, on_conflict="allow"), Order)
     assert llm.get_num_tokens("12 kettles") == len(starter.tokenize("12 kettles"))
 
 

@@ -49,6 +49,7 @@ def test_a_job_outlives_bad_rows_and_a_killed_worker(starter_path, tmp_path):
         model_kwargs=SMALL,
         ray_remote_args=ONE_PER_NODE,
         temperature=0,
+        on_conflict="allow",
     ).take_all()
     assert (tmp_path / "killed").exists()
     assert len(set((tmp_path / "nodes").read_text().split())) == 2

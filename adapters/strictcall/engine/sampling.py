@@ -5,7 +5,7 @@ All rows are scanned at once. Most choices then need nothing but what the scan f
 
 import math
 from collections import Counter
-from collections.abc import Callable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 

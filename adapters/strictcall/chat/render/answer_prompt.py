@@ -46,20 +46,21 @@ def with_schema(
     lead = "Give the final answer in JSON:" if request.tools and dialect.native else None
     lines = [lead or "Answer in JSON:", schema.get("description"), describe_fields(schema)]
     note = "\n".join(str(line) for line in lines if line)
-    if dialect.native:
+    # A small model takes the note for a reason to call a tool, so it sees it only once it answers.
+    if request.allows_prose:
+        return turns
+    # In the system turn, a second request's note would cost it the cached conversation.
+    if dialect.native and not turns[-1].added:
         return history.with_system_note(turns, note)
     if not request.tools:
         return with_answer_note(turns, note)
-    # A model that was not trained for tools takes the note for a reason to call one.
-    if request.allows_prose:
-        return turns
     if turns[-1].role != "user":
         return [*turns, Message("user", note)]
     return [*turns[:-1], dataclasses.replace(turns[-1], content=f"{turns[-1].content}\n\n{note}")]
 
 
 def may_answer_at_once(request: Request, dialect: Dialect) -> bool:
-    """Whether the typed answer may stand beside prose: it is shown, and can be told from prose."""
+    """Whether a model that writes the typed answer unasked can be told from one that talks."""
     return dialect.native and not request.must_call and bool(opening_bracket(request.output))
 
 

@@ -73,7 +73,7 @@ class Node:
     @property
     def value(self) -> Any:
         if self.kind == "object":
-            return {key: child.value for key, child in self.children}
+            return {str(key): child.value for key, child in self.children}
         return [child.value for _, child in self.children] if self.kind == "array" else self.scalar
 
 

@@ -331,8 +331,8 @@ def _layout_or_meaning(
     if _ENDS_IN_WORD.search(wanted) or (wanted.endswith(b" ") and b"\n" not in wanted):
         return "meaning"
     if not wanted[-1:].isspace():
-        # `<` may begin another tag than the `</` that was written.
-        return "meaning" if written.startswith(wanted) else "layout"
+        # `<` may begin another tag than the `</` that was written. After `{` comes a key.
+        return "meaning" if written.startswith(wanted) and not wanted.endswith(b"{") else "layout"
     # A line break says whether the model had more to write: it comes before a closing bracket
     # after a value, and before a value after anything else.
     following = forced[len(own) :][:1]

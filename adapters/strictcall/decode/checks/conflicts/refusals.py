@@ -101,7 +101,10 @@ def _conflicts(
             # A flag such as `dry_run` has no spelling to find, and may change what a call does.
             given = not document.is_result and (wanted is True or is_given(wanted, conventions))
         elif means_absent(wanted) and not isinstance(wanted, str) and document.schema:
-            given = _is_invented(written, Place(document.schema, path), conventions)
+            # What an image shows is not in the text.
+            has_images = any(message.images for message in request.messages)
+            place = Place(document.schema, path)
+            given = not has_images and _is_invented(written, place, conventions)
         else:
             given = is_given(_lost(wanted, written), conventions, instead=written)
         wanted, written = exact_json.plain(wanted), exact_json.plain(written)
@@ -176,6 +179,8 @@ def _says(wanted: Any, written: Any, conventions: Conventions) -> bool:
     if isinstance(written, dict | list) and isinstance(wanted, str):
         with contextlib.suppress(ValueError, RecursionError):
             return bool(exact_json.loads(wanted) == written)
+    if isinstance(wanted, list) and not isinstance(written, dict | list):
+        return [it for it in wanted if it not in (None, "")] == [written]
     if isinstance(written, list) and not isinstance(wanted, dict | list):
         listed = ", ".join(it if isinstance(it, str) else exact_json.dumps(it) for it in written)
         return is_same(wanted, listed, conventions)

@@ -10,7 +10,7 @@ from strictcall.decode.checks.conflicts.probe import Probe, bytes_of, text_of
 from strictcall.decode.plan import Jobs, Plan
 from strictcall.decode.reader import Document, ReplyBuffer
 from strictcall.engine.job import Token
-from strictcall.grammar.ending.closing import admits
+from strictcall.grammar.ending.closing import CloserState, admits
 
 
 class Transcript:
@@ -95,7 +95,14 @@ class Transcript:
         rest = plan.vocabulary.encode_exactly(demanded, plan.rendered.markers)
         if plan.vocabulary.spell(rest) != demanded or not admits(matcher, rest):
             return None
+        if plan.start and len(kept) + len(rest) + self._length_of_ending(data) > plan.max_tokens:
+            return None
         return Backtrack(kept, {data + bytes([byte]) for byte in unless_next}, demanded)
+
+    def _length_of_ending(self, text: bytes) -> int:
+        """The tokens that `on_length="close"` has to leave room for after `text`."""
+        ending = CloserState(self.plan.start, text).ending()
+        return len(self.plan.vocabulary.encode_exactly(ending, self.plan.rendered.markers))
 
 
 def _pattern(spelling: str) -> str:

@@ -206,7 +206,8 @@ class ValueComparison:
                 return backtrack
         refusal = Place(self._document.schema, path).refusal(node.value) if node.closed else None
         if not self._refusals.has_any_under(self._document.call, path):
-            unwritable = Refusal(SYNTAX, "the model's call syntax has no way to write it")
+            within = " within max_tokens" if self._plan.start else ""
+            unwritable = Refusal(SYNTAX, f"the model's syntax has no way to write it{within}")
             self._refuse(IntendedValue(path, node.value, refusal or unwritable))
         self._refusals.settle(self._document.call, path, self._transcript.length)
         return None
