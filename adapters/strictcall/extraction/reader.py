@@ -231,8 +231,8 @@ class PieceReader:
         shared = self._options.model_dump(
             include={"timeout", "cache_prompt", "cache_salt", *thinking}, exclude_unset=True
         )
-        options = Options(temperature=0, logit_bias={yes: math.log(1 / _DOUBT - 1)}, **shared)
-        options = options.model_copy(update={"on_conflict": "allow"})
+        own = {"temperature": 0, "logit_bias": {yes: math.log(1 / _DOUBT - 1)}}
+        options = Options.model_validate({**own, **shared, "on_conflict": "allow"})
         prompt = self._questions.whether_any(text)
         return Request(prompt, options, output=_YES_OR_NO, truncation="value")
 
