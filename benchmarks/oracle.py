@@ -60,7 +60,7 @@ def cases(data, sizes, tuning):
         ],
         "Banking77": [
             Case(it["id"], questions.in_schema(schema, it["text"], "strictcall"), label(it))
-            for it in messages[: sizes.banking]
+            for it in messages[::-1][: sizes.banking]
         ],
     }
 
@@ -152,9 +152,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="granite", help="a starter's name")
-    parser.add_argument("--bfcl", type=int, default=15, help="cases of each category")
-    parser.add_argument("--snips", type=int, default=182, help="cases")
-    parser.add_argument("--banking", type=int, default=154, help="cases")
+    parser.add_argument("--bfcl", type=int, default=10, help="cases of each category")
+    parser.add_argument("--snips", type=int, default=220, help="cases")
+    parser.add_argument("--banking", type=int, default=200, help="cases")
     parser.add_argument("--tuning", action="store_true", help="other cases, and no table is kept")
     parser.add_argument("--released", type=Path, help="a checkout to compare with")
     parser.add_argument("--timed", type=int, default=0, help="cases of each set to time")

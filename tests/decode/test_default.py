@@ -205,6 +205,15 @@ def test_a_label_is_chosen_by_its_whole_probability(script, scripted, monkeypatc
     assert result.conflicts[0].wanted == "card stolen"
 
 
+def test_a_shortened_label_is_no_given_value(scripted, script):
+    generate = Generator(scripted, Choice(["automatic_top_up", "Nigeria"]))
+    script.say(("auto_top_up", "automatic_top_up"))
+    assert generate("Where is the auto top-up?") == "automatic_top_up"
+    script.say(("Niger.", "Nigeria"))
+    with pytest.raises(ConflictError, match="Niger"):
+        generate("Ship it to Niger.")
+
+
 def test_a_choice(scripted, script):
     generate = Generator(scripted, Choice(["yes", "no"]))
     script.say(("not sure", "no"))

@@ -140,8 +140,12 @@ def is_given(wanted: Any, conventions: Conventions, *, instead: Any = None) -> b
 
 
 def _shortens(words: list[str], label: str) -> bool:
-    """Whether the words are a part of a label, such as "lost card" of "lost_or_stolen_card"."""
-    return set(words) <= set(_WORDS.findall(label.casefold()))
+    """As "lost card" does "lost_or_stolen_card", and "auto top up" does "automatic_top_up"."""
+    whole = _WORDS.findall(label.casefold())
+    cut = [word for word in words if word not in whole]
+    # "Niger" is not short for "Nigeria": most words have to be whole.
+    is_few = not cut or 2 * len(cut) < len(words)
+    return is_few and all(any(it.startswith(word) for it in whole) for word in cut)
 
 
 def _lost(wanted: Any, written: Any) -> Any:
