@@ -45,7 +45,8 @@ def cases(data, sizes, tuning):
         return lambda reply: (json.loads(reply["text"])["intent"] == case["answer"], 1, 1)
 
     by_category = questions.bfcl_cases(sorted(data.glob("bfcl*.jsonl.gz")), None).values()
-    chosen = [it for all_ in by_category for it in all_[:: -1 if tuning else 1][: sizes.bfcl]]
+    ordered = (all_[::-1] if tuning else all_[sizes.skip :] for all_ in by_category)
+    chosen = [it for all_ in ordered for it in all_[: sizes.bfcl]]
     requests = snips.load(data / "snips.jsonl.gz", "tuning" if tuning else "held-out")
     with gzip.open(data / "banking77.jsonl.gz", "rt", encoding="utf-8") as lines:
         messages = [it for it in map(json.loads, lines) if (it["split"] == "train") == tuning]
@@ -153,6 +154,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="granite", help="a starter's name")
     parser.add_argument("--bfcl", type=int, default=10, help="cases of each category")
+    parser.add_argument("--skip", type=int, default=0, help="cases of each category to leave out")
     parser.add_argument("--snips", type=int, default=220, help="cases")
     parser.add_argument("--banking", type=int, default=200, help="cases")
     parser.add_argument("--tuning", action="store_true", help="other cases, and no table is kept")

@@ -240,9 +240,14 @@ def test_a_toss_up_with_a_tool_that_is_gone_is_a_conflict(scripted, script, monk
 def test_arguments_may_go_by_position(scripted, script):
     tools = [tool("ship", ["city", "count"], city=STRING, count=INTEGER)]
     for own in ('"Porto", 3', '"Porto", count=3'):
-        script.say((f"Call: ship({own})", call("ship", city="Porto", count=3)))
+        script.say((f"Call: ship({own})", call("ship", city="Porto", count=4)))
         choice = chat(scripted, "Ship 3 to Porto.", tools=tools, on_conflict="raise")
         assert made(choice) == [("ship", {"city": "Porto", "count": 3})]
+
+
+def test_a_name_alone_is_a_call_without_arguments(scripted, script):
+    script.say(("Call: send_email", call("send_email", to="Bob")))
+    assert made(chat(scripted, "Send it.", tools=ORDERS)) == [("send_email", {})]
 
 
 @pytest.mark.parametrize(("written", "raises"), [("No", 0), ("Not covered", 0), ("Bob", 1)])

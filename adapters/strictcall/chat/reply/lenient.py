@@ -67,6 +67,8 @@ class Node:
     tagged: bool = False
     # Set for an object or array that goes on with what is no member.
     broken: bool = False
+    # Set for an argument that has no key.
+    positional: bool = False
     # Where the space before it begins.
     lead: int = 0
 
@@ -279,6 +281,7 @@ class _Reader:
             node.kind = "array" if is_item else "object"
             step = len(node.children) if is_item else key
             child = self._tag_value(value_at, (*path, step), by_position if positions else syntax)
+            child.positional = bool(positions)
             node.children.append((step, child))
             if not child.closed:
                 self._leave_open(node)

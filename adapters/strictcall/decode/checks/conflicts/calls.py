@@ -14,7 +14,7 @@ from strictcall.decode.checks.conflicts.reconcile import IntendedValue
 from strictcall.decode.checks.conflicts.transcript import Transcript
 from strictcall.decode.reader import Document
 from strictcall.engine.job import Token
-from strictcall.messages import TOOL, Request
+from strictcall.messages import TOOL, Request, ToolCall
 from strictcall.schema.check.places import Refusal
 from strictcall.tools import Tool
 
@@ -55,6 +55,10 @@ def intended_call(
         if through > (name_at if is_required else start) or (earlier and before >= start):
             with transcript.probe(own) as probe:
                 name = yield from _name(probe, transcript, start)
+            if name == document.tool.name and probe.ended and probe.text.rstrip().endswith(name):
+                # A name alone is a call without arguments.
+                empty = layout.dialect.write_call(ToolCall("", name, "{}"), len(earlier))
+                return transcript.backtrack_to(transcript.text[: span[0]] + empty.lstrip())
             if name is not None and name != layout.no_action:
                 return _named(transcript, document.tool, name, span)
             mentioned = re.search(

@@ -163,7 +163,8 @@ class ValueComparison:
 
         def spans(node: Node) -> bool:
             ends_later = offset < node.end + (node.bare and goes_on)
-            return node.lead <= offset and (ends_later or not node.closed)
+            # A missing key, like a wrong one, concerns the whole object.
+            return node.lead + node.positional <= offset and (ends_later or not node.closed)
 
         if root.kind == "scalar" and self._document.is_container:
             return [] if root.bare else [_Level((), root)]
