@@ -15,6 +15,9 @@ _LONGEST_RUN = 1000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN},}}|(?<!\s)\s{{{_LONGEST_RUN},}}")
 # llama.cpp's search for special tokens takes time in the square of their number in one text.
 _SECTION = 2000
+# A call to the tokenizer cannot be cancelled, so a longer text is cut between two words.
+_PIECE = 100_000
+_BETWEEN_WORDS = re.compile(r"(?<=[^\s<>]) (?=[^\s<>])")
 # Goes before a continuation, to take the space that SentencePiece adds at the start.
 _LEAD = b"\x02"
 _CHARACTERS_PER_TOKEN = 8
@@ -160,7 +163,9 @@ class Vocabulary:
         return _split(text, cuts[1:])
 
     def _short_runs(self, text: str) -> list[str]:
-        cuts = []
+        starts = range(_PIECE, len(text), _PIECE)
+        gaps = (_BETWEEN_WORDS.search(text, at, at + _LONGEST_RUN) for at in starts)
+        cuts = [gap.start() for gap in gaps if gap]
         for run in _LONG_RUN.finditer(text):
             inside = {
                 run.start() + offset
@@ -169,7 +174,7 @@ class Vocabulary:
             }
             for target in range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN):
                 cuts.append(next(cut for cut in itertools.count(target) if cut not in inside))
-        return _split(text, cuts)
+        return _split(text, sorted(cuts))
 
 
 def _split(text: str, cuts: list[int]) -> list[str]:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import strictcall
+from strictcall.model import runtime_of
 from tests.chat import corpus
 from tests.chat.replies import CASES, INVALID, QUESTION, TOOLS, Reply, Writer, made, message, spell
 from tests.support.scripted import Script
@@ -115,3 +116,12 @@ def test_a_long_prompt_is_tokenised_in_sections_to_the_same_tokens(model):
     assert (
         len(text) > 10_000 and model._runtime._engine.vocabulary.tokenize(text.encode()) == tokens
     )
+
+
+def test_a_long_text_has_the_same_tokens_in_pieces(model, monkeypatch):
+    monkeypatch.setattr("strictcall.vocabulary._PIECE", 7)
+    text, vocabulary = (
+        "It's 12,50 € for the kettle , 🫖 or 水壶 (a  b).\n" * 9,
+        runtime_of(model).vocabulary,
+    )
+    assert vocabulary.encode([text]) == vocabulary.tokenize(text.encode())

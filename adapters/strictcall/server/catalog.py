@@ -30,7 +30,7 @@ class Served:
     @property
     def choices_at_once(self) -> int:
         """Of one request, so that sequences are left for the others."""
-        return max(4, self.runtime.sequences // 2)
+        return max(4, self.runtime.sequences // 4)
 
     @cached_property
     def tasks(self) -> list[Task]:

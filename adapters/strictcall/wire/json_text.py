@@ -12,7 +12,7 @@ from strictcall.cancellation import checkpoint
 
 def read_json(text: str) -> Any:
     """A fraction is a float if that prints the same, and else a `Decimal`. Raises `ValueError`."""
-    return json.loads(text, parse_float=_fraction, parse_constant=_refuse)
+    return json.loads(text, parse_int=_integer, parse_float=_fraction, parse_constant=_refuse)
 
 
 def write_json(value: Any) -> str:
