@@ -19,7 +19,9 @@ def resident_megabytes():
 
 def main():
     path = strictcall.starter_model()
-    extract = ChatLlamaCpp(model_path=path, temperature=0).with_structured_output(workloads.Order)
+    extract = ChatLlamaCpp(
+        model_path=path, temperature=0, on_conflict="allow"
+    ).with_structured_output(workloads.Order)
     fixed = (os.path.getsize(path) + CACHE_BYTES) / 1e6
     tqdm.write(f"Weights and cache: {fixed:.0f} MB")
     for done in tqdm(range(100, 1001, 100)):

@@ -105,7 +105,14 @@ def on_a_simulated_gpu(weights, *arguments):
 
 def measure(draft):
     path = strictcall.starter_model("granite")
-    llm = ChatLlamaCpp(model_path=path, temperature=0, max_tokens=256, draft=draft, n_gpu_layers=0)
+    llm = ChatLlamaCpp(
+        model_path=path,
+        temperature=0,
+        max_tokens=256,
+        draft=draft,
+        n_gpu_layers=0,
+        on_conflict="allow",
+    )
     extract, used = llm.with_structured_output(workloads.Order), 0
     for at_once, count in [(1, 6), (64, 64), (1, 16), (8, 48), (64, 192), (256, 256)]:
         prompts, is_warm = workloads.orders(count, used, fixed=True), used >= 70
