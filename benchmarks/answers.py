@@ -14,13 +14,12 @@ import statistics
 from pathlib import Path
 
 import strictcall
-from benchmarks import bfcl, conflicts, intervals, peers, questions, records, report, snips
+from benchmarks import bfcl, intervals, peers, questions, records, report, snips
 from benchmarks.askers import ASKERS, Asker
 from strictcall.engine.placement.hardware import available_cpus
 from strictcall.models.starter import cache_folder
 
 PAGE = report.DOCS / "accuracy.md"
-MODELS = {"granite": ("granite",), "starter": ()}
 OURS, SERVER = "strictcall", "llama-server"
 # These take the longest, so they are asked the first quarter of the cases.
 _QUARTERED = ("llama-cpp-python", (SERVER, questions.DEFAULT_WAY))
@@ -96,13 +95,6 @@ def score_records(askers, arguments):
     return report.table(["", "Stated values that are right", "Absent values left empty"], rows)
 
 
-def score_conflicts(path, arguments):
-    with strictcall.Model(path, n_threads=arguments.threads) as model:
-        counts = conflicts.score(model)
-    rows = [[name, intervals.share_of(*count)] for name, count in counts.items()]
-    return report.table(["", "Cases"], rows)
-
-
 _COMPARED = {"snips": score_snips, "bfcl": score_bfcl, "records": score_records}
 
 
@@ -124,10 +116,9 @@ def _errors(replies):
 
 
 def main():
-    parts = [*_COMPARED, "conflicts"]
+    parts = list(_COMPARED)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--models", nargs="+", default=["granite"], choices=MODELS)
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     parser.add_argument("--only", nargs="+", default=list(ASKERS), choices=ASKERS)
     parser.add_argument("--half", default="held-out", choices=["held-out", "tuning"])
@@ -138,25 +129,18 @@ def main():
     parser.add_argument("--threads", type=int, default=available_cpus())
     parser.add_argument("--folder", type=Path, default=cache_folder() / "benchmarks")
     arguments = parser.parse_args()
-    for model, part in itertools.product(arguments.models, arguments.parts):
-        report.place_of(f"{model} {part}", PAGE)
     folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
     server = arguments.server or (SERVER in arguments.only and str(peers.llama_server(folder)))
-    for model in arguments.models:
-        path = strictcall.starter_model(*MODELS[model])
-        with contextlib.ExitStack() as stack:
-            askers = {
-                name: Asker(name, path, arguments.threads, server, folder)
-                for name in arguments.only
-            }
-            for asker in askers.values():
-                stack.callback(asker.close)
-            for part in arguments.parts:
-                score = _COMPARED.get(part)
-                table = score(askers, arguments) if score else score_conflicts(path, arguments)
-                print(f"\n{model} {part}")
-                report.publish(f"{model} {part}", table, PAGE)
+    path = strictcall.starter_model("granite")
+    with contextlib.ExitStack() as stack:
+        askers = {
+            name: Asker(name, path, arguments.threads, server, folder) for name in arguments.only
+        }
+        for asker in askers.values():
+            stack.callback(asker.close)
+        for part in arguments.parts:
+            report.publish(f"granite {part}", _COMPARED[part](askers, arguments), PAGE)
 
 
 if __name__ == "__main__":
