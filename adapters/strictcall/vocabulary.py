@@ -15,9 +15,10 @@ _LONGEST_RUN = 1000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN},}}|(?<!\s)\s{{{_LONGEST_RUN},}}")
 # llama.cpp's search for special tokens takes time in the square of their number in one text.
 _SECTION = 2000
-# A call to the tokenizer cannot be cancelled, so a longer text is cut between two words.
-_PIECE = 100_000
-_BETWEEN_WORDS = re.compile(r"(?<=[^\s<>]) (?=[^\s<>])")
+# A call to the tokenizer cannot be cancelled, and may take quadratic time: longer texts are cut.
+_PIECE = 25_000
+# Where to cut, best first. No token spans the end of a word.
+_GAPS = (re.compile(r"(?<=\w)\s"), re.compile(r"(?<=\S)\s"))
 # Goes before a continuation, to take the space that SentencePiece adds at the start.
 _LEAD = b"\x02"
 _CHARACTERS_PER_TOKEN = 8
@@ -164,8 +165,7 @@ class Vocabulary:
 
     def _short_runs(self, text: str) -> list[str]:
         starts = range(_PIECE, len(text), _PIECE)
-        gaps = (_BETWEEN_WORDS.search(text, at, at + _LONGEST_RUN) for at in starts)
-        cuts = [gap.start() for gap in gaps if gap]
+        cuts = [cut for start in starts if (cut := self._gap_after(text, start))]
         for run in _LONG_RUN.finditer(text):
             inside = {
                 run.start() + offset
@@ -175,6 +175,14 @@ class Vocabulary:
             for target in range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN):
                 cuts.append(next(cut for cut in itertools.count(target) if cut not in inside))
         return _split(text, sorted(cuts))
+
+    def _gap_after(self, text: str, start: int) -> int | None:
+        for pattern in _GAPS:
+            for gap in pattern.finditer(text, start, start + _LONGEST_RUN):
+                # A special token may hold white space, or swallow it.
+                if not any(self.find_special(text[max(0, gap.start() - 64) : gap.end() + 64])):
+                    return gap.start()
+        return None
 
 
 def _split(text: str, cuts: list[int]) -> list[str]:
