@@ -18,7 +18,7 @@ _SECTION = 2000
 # A call to the tokenizer cannot be cancelled, and may take quadratic time: longer texts are cut.
 _PIECE = 25_000
 # Where to cut, best first. No token spans the end of a word.
-_GAPS = (re.compile(r"(?<=\w)\s"), re.compile(r"(?<=\S)\s"))
+_GAPS = (re.compile(r"(?<=\w)\s"), re.compile(r"(?<=\S) |(?<=\n)\S"))
 # Goes before a continuation, to take the space that SentencePiece adds at the start.
 _LEAD = b"\x02"
 _CHARACTERS_PER_TOKEN = 8
