@@ -24,7 +24,7 @@ def missing(module, extra):
     else:
         raise AssertionError(f"{module} imports without its extra")
 
-path, request = strictcall.starter_model(), "Send 12 kettles to Lisbon"
+path, request = strictcall.starter_model("granite"), "Send 12 kettles to Lisbon"
 """
 JOBS = {
     "": """
@@ -58,7 +58,8 @@ assert reply["choices"][0]["message"]["tool_calls"][0]["function"]["name"] == "s
 """,
     "langchain": """
 from langchain_strictcall import ChatLlamaCpp
-assert ChatLlamaCpp(model_path=path).with_structured_output(Order).invoke(request).quantity == 12
+llm = ChatLlamaCpp(model_path=path, temperature=0)
+assert llm.with_structured_output(Order).invoke(request).quantity == 12
 missing("llama_index.llms.strictcall", "llamaindex")
 """,
     "llamaindex": """
@@ -67,7 +68,8 @@ from llama_index.llms.strictcall import LlamaCPP
 from llama_index.postprocessor.strictcall import LlamaCPPRerank
 kettles, weather = LlamaCPPRerank(model="reranker").rerank(request, ["Kettles ship.", "It rains."])
 assert kettles > weather
-assert LlamaCPP(model_path=path).structured_predict(Order, PromptTemplate(request)).quantity == 12
+llm = LlamaCPP(model_path=path, temperature=0)
+assert llm.structured_predict(Order, PromptTemplate(request)).quantity == 12
 missing("langchain_strictcall", "langchain")
 """,
     "server": """
