@@ -90,6 +90,16 @@ def test_only_a_refused_value_that_the_text_gave_fails_a_piece(model, script):
     assert (result.value, result.conflicts[0].wanted) == ("debt", "loan")
 
 
+def test_a_bare_value_stands_for_an_item_with_one_field(model, script):
+    script.say(("[5]", '[{"amount": 5}]'))
+    schema = {
+        "type": "object",
+        "properties": {"amount": {"type": "integer"}},
+        "required": ["amount"],
+    }
+    assert [it.value for it in run(model, "Bo owes 5.", schema)] == [{"amount": 5}]
+
+
 def test_an_item_that_the_model_wanted_outside_an_array_is_not_lost(model, script):
     script.say('{"name": "Bo", "amount": 5}')
     assert [it.value for it in run(model, "Bo owes 5.")] == [Debt(name="Bo", amount=5)]

@@ -183,6 +183,8 @@ def _says(wanted: Any, written: Any, conventions: Conventions) -> bool:
     if isinstance(written, dict | list) and isinstance(wanted, str):
         with contextlib.suppress(ValueError, RecursionError):
             return bool(exact_json.loads(wanted) == written)
+    if isinstance(written, dict) and len(written) == 1 and not isinstance(wanted, dict | list):
+        return is_same(wanted, next(iter(written.values())), conventions)
     if isinstance(wanted, list) and not isinstance(written, dict | list):
         return [it for it in wanted if it not in (None, "")] == [written]
     if isinstance(written, list) and not isinstance(wanted, dict | list):
