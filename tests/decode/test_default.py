@@ -214,6 +214,20 @@ def test_a_shortened_label_is_no_given_value(scripted, script):
         generate("Ship it to Niger.")
 
 
+def test_a_bare_answer_is_found_beside_a_remark(scripted, script):
+    script.say(('{"answer": "No", "reason": "7 is smaller than 12"}', "true"))
+    assert Generator(scripted, bool)("Is 7 bigger than 12?", on_conflict="raise") is False
+
+
+def test_an_echo_of_the_request_is_no_given_value(scripted, script):
+    generate = Generator(scripted, Literal["EUR", "USD"])
+    script.say(('{"string": "In Rome.", "enum": ["EUR"]}', '"EUR"'))
+    assert generate("In Rome.") == "EUR"
+    script.say(('{"string": "Pay in NOK.", "enum": ["NOK"]}', '"EUR"'))
+    with pytest.raises(ConflictError, match="NOK"):
+        generate("Pay in NOK.")
+
+
 def test_a_choice(scripted, script):
     generate = Generator(scripted, Choice(["yes", "no"]))
     script.say(("not sure", "no"))

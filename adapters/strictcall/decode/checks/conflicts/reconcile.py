@@ -52,8 +52,8 @@ class Reconciler:
         place = Place(self._schema, path)
         if not place.types:
             return self._unknown(node, path)
-        if node.kind not in ("scalar", *place.types) and _is_wrapper(node, path):
-            node = node.children[0][1]
+        if node.kind not in ("scalar", *place.types):
+            node = _unwrapped(node, path, place)
         if node.kind == "scalar":
             return self._scalar(node, path, place)
         if node.kind not in place.types or node.broken:
@@ -183,9 +183,19 @@ def _whole(value: Any, place: Place) -> Any:
     return int(value) if is_integer else value
 
 
-def _is_wrapper(node: Node, path: Path) -> bool:
-    """A list of one for a single value, or `{"answer": true}` for a bare answer."""
-    return len(node.children) == 1 and node.closed and (node.kind == "array" or not path)
+def _unwrapped(node: Node, path: Path, place: Place) -> Node:
+    """The one value in `[12]`, or for a bare answer in `{"answer": 12, "reason": "I counted."}`."""
+    if not node.closed or (node.kind == "object" and path):
+        return node
+    values = [child for _, child in node.children]
+    if node.kind == "object" and len(values) > 1:
+        values = [it for it in values if not _is_remark(it, place)]
+    return values[0] if len(values) == 1 else node
+
+
+def _is_remark(node: Node, place: Place) -> bool:
+    is_sentence = isinstance(node.scalar, str) and len(node.scalar.split()) > 2
+    return is_sentence and place.refusal(node.scalar) is not None
 
 
 def _fit(shape: Object, node: Node) -> tuple[int, int]:

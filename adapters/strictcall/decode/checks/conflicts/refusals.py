@@ -106,7 +106,7 @@ def _conflicts(
             place = Place(document.schema, path)
             given = not has_images and _is_invented(written, place, conventions)
         else:
-            given = is_given(_lost(wanted, written), conventions, instead=written)
+            given = is_given(_lost(wanted, written, conventions), conventions, instead=written)
         wanted, written = exact_json.plain(wanted), exact_json.plain(written)
         yield Conflict(
             pointer.from_path(path),
@@ -148,8 +148,12 @@ def _shortens(words: list[str], label: str) -> bool:
     return is_few and all(any(it.startswith(word) for it in whole) for word in cut)
 
 
-def _lost(wanted: Any, written: Any) -> Any:
+def _lost(wanted: Any, written: Any, conventions: Conventions) -> Any:
     """Of a list that was cut or changed, the items that are gone."""
+    if isinstance(wanted, dict) and not isinstance(written, dict | list):
+        # A small model may repeat the whole request beside its answer.
+        echoes = [text.strip() for text in conventions.texts if " " in text.strip()]
+        return [part for part in wanted.values() if part not in (*echoes, written, [written])]
     if isinstance(wanted, list) and isinstance(written, list):
         gone = [item for item in wanted if item not in written]
         return gone or [item for item in written if item not in wanted] or wanted
