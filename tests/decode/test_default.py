@@ -219,6 +219,12 @@ def test_a_bare_answer_is_found_beside_a_remark(scripted, script):
     assert Generator(scripted, bool)("Is 7 bigger than 12?", on_conflict="raise") is False
 
 
+def test_a_list_in_a_string_is_that_list(scripted, script):
+    script.say((json.dumps({"x": json.dumps(["a", "b"])}), '{"x": ["c"]}'))
+    generate = Generator(scripted, around({"type": "array"}, True))
+    assert generate("List a and b.", on_conflict="raise") == {"x": ["a", "b"]}
+
+
 def test_an_echo_of_the_request_is_no_given_value(scripted, script):
     generate = Generator(scripted, Literal["EUR", "USD"])
     script.say(('{"string": "In Rome.", "enum": ["EUR"]}', '"EUR"'))

@@ -1,5 +1,6 @@
 """Brings a value that the model wrote freely into its schema's form, as far as it has one."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -129,6 +130,8 @@ class Reconciler:
             return self._refuse(path, wanted, refusal) if refusal and wanted else self._leave()
         if refusal is None:
             return self._accepted(node, place)
+        if (inner := _quoted_json(wanted)) is not None and not place.refusal(inner):
+            return inner
         for group in filter(None, self._readings(wanted, place)):
             if valid := [reading for reading in group if not place.refusal(reading)]:
                 if len(group) > 1:
@@ -175,6 +178,14 @@ def says_nothing(value: Any, conventions: Conventions) -> bool:
     # Prompts speak of JSON's null, and that gives nobody the name.
     given = rf"""["']{word}["']|(?-i:N)ull""" if value.strip().lower() == "null" else word
     return not re.search(rf"(?i)(?<!\w)(?:{given})(?!\w)", conventions.text)
+
+
+def _quoted_json(value: Any) -> Any:
+    """The object or list in a string, as OpenAI's API has a call's arguments."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return exact_json.loads(value)
+    return None
 
 
 def _whole(value: Any, place: Place) -> Any:
