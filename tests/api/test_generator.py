@@ -116,3 +116,8 @@ async def test_a_result_has_conflicts_and_a_confidence_for_each_field(scripted, 
         assert [(it.path, it.wanted) for it in result.conflicts] == [("/nights", 45)]
         assert result.fields["/nights"].confidence == 0
         assert result.fields["/city"].confidence == pytest.approx(1)
+
+
+@pytest.mark.parametrize("cutoff", [{}, {"top_k": 0, "top_p": 1, "min_p": 0}])
+def test_any_temperature_gives_a_valid_value(tiny, cutoff):
+    assert Generator(tiny, Regex("[ab]"))("Go", temperature=1e308, **cutoff) in "ab"

@@ -157,11 +157,11 @@ class RunningJob:
             return True
         if len(self._output) < checks.dictated:
             return False
-        tokens, ahead = matcher.forced(), matcher
+        tokens, ahead = matcher.forced()[: self._room], matcher
         if tokens:
             ahead = matcher.copy()
             ahead.advance(tokens)
-            while len(tokens) < self._room and (more := ahead.forced()):
+            while len(tokens) < self._room and (more := ahead.forced()[: self._room]):
                 ahead.advance(more)
                 tokens = tokens + more
         self._ends_unchecked = False

@@ -26,6 +26,8 @@ _BLOCK = 256
 _WITHIN_BLOCK = np.arange(_BLOCK)
 # Below this temperature the division overflows, and the choice is greedy anyway.
 _COLDEST = 1e-6
+# Above this one every choice is as likely, and a masked logit would become NaN.
+_HOTTEST = 1e6
 # In logits: a twentieth of the probability.
 _CLOSE = 3.0
 _FEW = 16
@@ -218,7 +220,7 @@ class Sampler:
         peak = float(logits[best])
         kept = self._truncate(logits, peak, sampling)
         if kept is not None:
-            weights = np.exp((logits[kept] - peak) / sampling.temperature)
+            weights = np.exp((logits[kept] - peak) / min(sampling.temperature, _HOTTEST))
             weights[weights.argmax()] -= sure * weights.sum()
             return int(kept[_pick(weights, random)])
         self._weights(logits, peak, sampling.temperature)
@@ -259,7 +261,7 @@ class Sampler:
     def _weights(self, logits: Logits, peak: float, temperature: float = 1.0) -> Logits:
         np.subtract(logits, peak, out=self._scratch)
         if temperature != 1:
-            self._scratch *= 1 / temperature
+            self._scratch *= 1 / min(temperature, _HOTTEST)
         return np.exp(self._scratch, out=self._scratch)
 
 

@@ -58,7 +58,10 @@ class _Parser:
                 raise tokens.peek().unexpected(f"'|' or the ';' that ends the rule {head.text!r}")
         if start is None:
             raise tokens.peek().unexpected("a rule")
-        rules.bodies |= {name: " | ".join(bodies) for name, bodies in options.items()}
+        # Equal alternatives add no text, and take llguidance quadratic time.
+        rules.bodies |= {
+            name: " | ".join(dict.fromkeys(bodies)) for name, bodies in options.items()
+        }
         # Lark's %ignore would allow nothing after the last token.
         rules.bodies["skip"] = skip
         return rules.write(f"skip {start}")
