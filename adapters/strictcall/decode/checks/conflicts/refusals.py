@@ -152,7 +152,7 @@ def _lost(wanted: Any, written: Any, conventions: Conventions) -> Any:
     """Of a list that was cut or changed, the items that are gone."""
     if isinstance(wanted, dict) and not isinstance(written, dict | list):
         # A small model may repeat the whole request beside its answer.
-        echoes = [text.strip() for text in conventions.texts if " " in text.strip()]
+        echoes = [text.strip() for text in conventions.texts if not _CODE.fullmatch(text)]
         return [part for part in wanted.values() if part not in (*echoes, written, [written])]
     if isinstance(wanted, list) and isinstance(written, list):
         gone = [item for item in wanted if item not in written]
