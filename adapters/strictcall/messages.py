@@ -48,6 +48,15 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Candidates:
+    """Texts to score, each as what the reply goes on with after its `prefill`."""
+
+    texts: tuple[str, ...]
+    # One of these has to follow a text. "" is the end of generation. With none, anything may.
+    ends: tuple[str, ...] = ("",)
+
+
+@dataclass(frozen=True)
 class Request:
     # A conversation, or raw text to continue without the chat template.
     prompt: tuple[Message, ...] | str
@@ -64,6 +73,8 @@ class Request:
     scope: tuple[str, ...] = ()
     # Whether sources that the prompt lacks are added. A RAG chain shows them part by part itself.
     shows_sources: bool = True
+    # With these nothing is written, and the reply has their `scores`.
+    candidates: Candidates | None = None
     # A stream holds back the calls to these tools, since a strategy may still withdraw them.
     held_tools: frozenset[str] = frozenset()
     # `timeout` counts from here, also for the requests that a strategy derives from this one.
@@ -279,6 +290,8 @@ class Reply:
     quotes: tuple[Citation, ...] = ()
     # The stop string that ended it.
     stop: str | None = None
+    # The log-probability of each of the request's `candidates`.
+    scores: tuple[float, ...] = ()
     # The model's own words, if they stand in place of the typed answer that was asked for.
     prose: str | None = None
     # In a stream: the events that the caller has seen, and those that wait for the strategy.

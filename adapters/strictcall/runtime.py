@@ -16,7 +16,8 @@ from strictcall.chat.reply.argument_rule import answer_key, answer_rule
 from strictcall.chat.source import TemplateSetting
 from strictcall.decode.completion import Completion, EngineWork
 from strictcall.decode.plan import Plan
-from strictcall.driver import Program, T, Task
+from strictcall.decode.scoring import Scoring
+from strictcall.driver import Program, T, Task, complete
 from strictcall.engine import ollama_blobs
 from strictcall.engine.engine import Engine
 from strictcall.engine.fingerprint import digest_of, reply_facts
@@ -151,7 +152,8 @@ class Runtime:
     def reply_to(self, request: Request) -> Program[Reply]:
         """The usual program of a request, for another program to use."""
         self.check_open()
-        return reply_to(self._completed(request))
+        request = self._completed(request)
+        return complete(request) if request.candidates else reply_to(request)
 
     def task(self, program: Program[T], backend: Backend | None = None) -> Task[T]:
         def completion(request: Request) -> EngineWork:
@@ -159,7 +161,7 @@ class Runtime:
             with cancellation.limited(None, request.options.timeout, request.began):
                 plan = Plan(self._engine, self.chat, request, backend or self._backend)
             # The bound method also keeps the engine alive for as long as the task is.
-            return Completion(plan, self.check_open)
+            return (Scoring if request.candidates else Completion)(plan, self.check_open)
 
         return Task(program, completion)
 
