@@ -54,6 +54,8 @@ class Candidates:
     texts: tuple[str, ...]
     # One of these has to follow a text. "" is the end of generation. With none, anything may.
     ends: tuple[str, ...] = ("",)
+    # Other requests share the prompt up to this text, so a recurrent state is saved there.
+    own_text: str = ""
 
 
 @dataclass(frozen=True)

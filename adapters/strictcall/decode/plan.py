@@ -43,7 +43,9 @@ class Plan:
         self._check_ids("logit_bias", request.options.logit_bias)
         self._check_ids("allowed_token_ids", request.options.allowed_token_ids or ())
         request, begun = _split_final_message(request)
-        self.rendered = chat.render(request, answering=bool(begun), as_regex=backend == "outlines")
+        # Plain texts are scored as the answer itself, past any reasoning.
+        answering = bool(begun or (request.candidates and not (request.tools or request.output)))
+        self.rendered = chat.render(request, answering=answering, as_regex=backend == "outlines")
         prefill = request.options.prefill
         if request.output:
             prefill = begun + prefill

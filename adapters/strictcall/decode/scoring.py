@@ -1,89 +1,145 @@
 """Scores whole texts as replies to a request. Nothing is sampled."""
 
+import bisect
+import itertools
 import math
-from collections.abc import Generator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
 from strictcall.decode.completion import EngineWork
-from strictcall.engine.job import Job
+from strictcall.decode.plan import Plan
+from strictcall.engine.job import Continuation, Job
+from strictcall.errors import ContextOverflowError, InvalidRequestError
 from strictcall.messages import Event, Reply, Timings, Usage
+from strictcall.options.request import Options
 
+_Tokens = tuple[int, ...]
+# For each beginning of a text, the tokens that follow it. None stands for the text's end.
+_Tree = dict[_Tokens, list[int | None]]
 
-class _Beginning(NamedTuple):
-    tokens: tuple[int, ...]
-    # The texts that begin so, by their next token. That is None for those that end here.
-    branches: dict[int | None, list[int]]
+# A job takes a pass for each text, so many texts are shared among a few jobs.
+_TEXTS_PER_JOB = 24
+_MOST_JOBS = 4
 
 
 class Scoring(EngineWork):
-    """Each beginning is evaluated once for all the texts that share it."""
+    """A job reads the prompt once, and then each beginning once for all texts that share it."""
+
+    def __init__(self, plan: Plan, check_open: Callable[[], None]) -> None:
+        super().__init__(plan, check_open)
+        candidates = self.request.candidates
+        assert candidates
+        if not candidates.texts:
+            raise InvalidRequestError("There are no texts to score.")
+        wholes = _encoded(plan, candidates.texts)
+        needed, size = len(plan.rendered.prompt) + max(map(len, wholes)), plan.engine.context_size
+        if needed > size:
+            raise ContextOverflowError(
+                f"The prompt and the longest answer have {needed} tokens, which is more than a "
+                f"context of {size} holds. Shorten them or raise n_ctx."
+            )
+        self._kept = _dictated(plan, wholes)
+        self._ends = sorted({token for end in candidates.ends for token in _starts(plan, end)})
+        end = [None] if self._ends else []
+        self._texts = [whole[len(self._kept) :] for whole in wholes]
+        self._steps = {text: [*text, *end] for text in sorted(self._texts)}
+        self._fork = _tokens_before(plan, candidates.own_text)
 
     def _run(self) -> Generator[Event | None]:
-        plan, vocabulary, candidates = self._plan, self._plan.vocabulary, self.request.candidates
-        assert candidates
-        wholes = (plan.dictated + text.encode() for text in candidates.texts)
-        texts = [tuple(vocabulary.encode_exactly(it, plan.rendered.markers)) for it in wholes]
-        ends = [
-            token
-            for end in candidates.ends
-            for token in (vocabulary.tokens_starting(end.encode()) if end else vocabulary.ends)
-        ]
-        scores = [0.0] * len(texts)
-        level = [_beginning(self._dictated(texts), range(len(texts)), texts)]
-        while level:
-            jobs = [self._submit(beginning, ends) for beginning in level]
-            following = []
-            for beginning, job in zip(level, jobs, strict=True):
-                step = yield from self._jobs.next_step(job)
-                self._jobs.end(job)
-                for (token, members), score in zip(
-                    beginning.branches.items(), step.scores, strict=True
-                ):
-                    for member in members:
-                        scores[member] += score if token is not None or ends else 0.0
-                    if token is not None:
-                        following.append(_beginning((*beginning.tokens, token), members, texts))
-            level = [it for it in following if ends or it.branches.keys() != {None}]
-        yield self._reply(scores)
+        texts = list(self._steps)
+        size = max(_TEXTS_PER_JOB, math.ceil(len(texts) / _MOST_JOBS))
+        trees = [self._tree(texts[at : at + size]) for at in range(0, len(texts), size)]
+        jobs = [self._submit(tree) for tree in trees]
+        found: dict[tuple[_Tokens, int | None], float] = {}
+        for tree, job in zip(trees, jobs, strict=True):
+            step = yield from self._jobs.next_step(job)
+            self._jobs.end(job)
+            asked = [(beginning, token) for beginning in tree for token in tree[beginning]]
+            found |= zip(asked, step.scores, strict=True)
+        yield self._reply(
+            [
+                math.fsum(found[text[:at], token] for at, token in enumerate(self._steps[text]))
+                for text in self._texts
+            ]
+        )
 
-    def _dictated(self, texts: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
-        """The tokens of the prefill that all texts share. They are not scored."""
-        pieces, room = self._plan.vocabulary.pieces, len(self._plan.dictated)
-        shared = []
-        for first, *others in zip(*texts, strict=False):
-            room -= len(pieces[first])
-            if room < 0 or any(other != first for other in others):
-                break
-            shared.append(first)
-        return tuple(shared)
+    def _tree(self, texts: Sequence[_Tokens]) -> _Tree:
+        """Sorted texts give it in depth-first order."""
+        # The end stands in where no text has a token, since a job has to score something.
+        tree: _Tree = {(): [None]}
+        for text in texts:
+            for at, token in enumerate(self._steps[text]):
+                if token not in (following := tree.setdefault(text[:at], [])):
+                    following.append(token)
+        return tree
 
-    def _submit(self, beginning: _Beginning, ends: Sequence[int]) -> Job:
-        # Without ends, any token stands in, and its score is not used.
-        last = ends or [0]
+    def _submit(self, tree: _Tree) -> Job:
+        first, *others = (
+            Continuation(beginning, [self._ends if it is None else [it] for it in following])
+            for beginning, following in tree.items()
+        )
         return self._jobs.submit(
             **self._plan.prompt_fields(),
-            max_tokens=len(beginning.tokens) + 1,
-            sampling=self.request.options,
+            max_tokens=len(self._kept) + max(map(len, tree)) + 1,
+            # Penalties steer writing. They would count against a text that repeats a token.
+            sampling=Options(temperature=0, logit_bias=self.request.options.logit_bias),
             random=np.random.default_rng(0),
-            kept=list(beginning.tokens),
-            candidates=[last if token is None else [token] for token in beginning.branches],
+            kept=list(self._kept),
+            candidates=first.candidates,
+            continuations=others,
+            fork=self._fork,
         )
 
     def _reply(self, scores: Sequence[float]) -> Reply:
         first, *later = work = self._jobs.progress
         usage = Usage(self.prompt_tokens, 0, first.cached_tokens)
-        spent = math.fsum(job.prompt_ms for job in later)
+        spent = max(job.generation_ms for job in (first, *later))
         timings = Timings(sum(job.forward_passes for job in work), 0, first.prompt_ms, spent)
         return Reply("", "", (), "stop", usage, timings, "", scores=tuple(scores))
 
 
-def _beginning(
-    tokens: tuple[int, ...], members: Sequence[int], texts: Sequence[tuple[int, ...]]
-) -> _Beginning:
-    branches: dict[int | None, list[int]] = {}
-    for member in members:
-        rest = texts[member][len(tokens) :]
-        branches.setdefault(rest[0] if rest else None, []).append(member)
-    return _Beginning(tokens, branches)
+def _encoded(plan: Plan, texts: Sequence[str]) -> list[_Tokens]:
+    """Each text with the prefill before it. Only the prefill can spell a marker."""
+    vocabulary, markers = plan.vocabulary, plan.rendered.markers
+    prefill = vocabulary.encode_exactly(plan.dictated, markers)
+    cut = max((at + 1 for at, token in enumerate(prefill) if token in markers), default=0)
+    rest = vocabulary.spell(prefill[cut:])
+    wholes = []
+    for text in texts:
+        whole = (*prefill[:cut], *vocabulary.encode_exactly(rest + text.encode()))
+        if vocabulary.spell(whole) != plan.dictated + text.encode():
+            raise InvalidRequestError(f"This model has no tokens that spell {text!r:.80}.")
+        wholes.append(whole)
+    return wholes
+
+
+def _dictated(plan: Plan, wholes: Sequence[_Tokens]) -> _Tokens:
+    """The tokens of the prefill that all texts share. They are not scored."""
+    room, shared = len(plan.dictated), []
+    for first, *others in zip(*wholes, strict=False):
+        room -= len(plan.vocabulary.pieces[first])
+        if room < 0 or any(other != first for other in others):
+            break
+        shared.append(first)
+    return tuple(shared)
+
+
+def _starts(plan: Plan, end: str) -> Sequence[int]:
+    """The tokens that show that `end` comes next."""
+    vocabulary = plan.vocabulary
+    if not end:
+        return list(vocabulary.ends)
+    markers = plan.rendered.markers
+    starting = vocabulary.tokens_starting(end.encode())
+    written = [token for token in starting if token in markers or token not in vocabulary.control]
+    return written or vocabulary.encode_exactly(end.encode(), markers)[:1]
+
+
+def _tokens_before(plan: Plan, text: str) -> int:
+    """How many of the prompt's tokens end before the last place of `text`. 0 if it has none."""
+    if not text:
+        return 0
+    pieces = [plan.vocabulary.pieces[it] if it >= 0 else b"" for it in plan.rendered.prompt]
+    offset = b"".join(pieces).rfind(text.encode())
+    return bisect.bisect_left(list(itertools.accumulate(map(len, pieces))), offset)

@@ -52,7 +52,7 @@ class Step(NamedTuple):
     progress: Progress
     # What the model wanted in place of the end.
     masked: MaskedToken | None = None
-    # The log-probability of each of the job's `candidates`.
+    # The log-probability of each of the job's `candidates`, and then of its continuations'.
     scores: Sequence[float] = ()
 
 
@@ -64,6 +64,13 @@ class Checks:
     dictated: int = 0
     # An output whose forced end is an end of this text takes no pass to check it.
     closing: bytes | None = None
+
+
+class Continuation(NamedTuple):
+    """Tokens after a job's `kept`, and the sets of tokens to score after them."""
+
+    tokens: tuple[int, ...]
+    candidates: Sequence[Sequence[int]]
 
 
 @dataclass(eq=False)
@@ -86,6 +93,10 @@ class Job:
     checks: Checks | None = None
     # If given, nothing is written: the job ends with the `scores` of these sets of next tokens.
     candidates: Sequence[Sequence[int]] = ()
+    # Their candidates are scored next. Each keeps what it shares with the one before it.
+    continuations: Sequence[Continuation] = ()
+    # So many tokens of the prompt are known to begin other prompts too.
+    fork: int = 0
     with_confidence: bool = False
     # Jobs share cached prefixes only if this is equal.
     scope: str = ""
@@ -96,3 +107,8 @@ class Job:
     images: Sequence[object] = ()
     # Its images are encoded before the worker sees it, and that time counts too.
     created: float = field(default_factory=time.perf_counter)
+
+    @property
+    def stem(self) -> int:
+        """How many tokens stand before each of its continuations."""
+        return len(self.prompt) + len(self.kept)

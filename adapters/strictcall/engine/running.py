@@ -42,6 +42,9 @@ class RunningJob:
         # Whether the output is whole after them, and its end needs no check.
         self._ends_unchecked = False
         self._prompt_done: float | None = None
+        self._scores: list[float] = []
+        # The index of the continuation that `tokens` ends with, once `kept` has been scored.
+        self._scoring = -1
 
     @property
     def generating(self) -> bool:
@@ -60,6 +63,8 @@ class RunningJob:
 
     def waiting_tokens(self, *, trims: bool) -> list[DraftToken]:
         """The forced tokens that wait for their rows. They can all share one pass."""
+        if self.job.candidates:
+            return [DraftToken(token, "forced", 1, Place(), True) for token in self._descent()]
         # Only the closer can keep them from coming true.
         if self.job.closer and not trims:
             return []
@@ -72,7 +77,7 @@ class RunningJob:
 
     def draft(self, most: int, least: float) -> list[DraftToken]:
         """Up to `most` tokens that may come next, each with a chance of at least `least`."""
-        if self._ending is not None:
+        if self._ending is not None or self.job.candidates:
             return []
         self._drafter = self._drafter or Drafter(self._spelling, self.job.prompt)
         self._drafter.follow(self._written)
@@ -107,8 +112,7 @@ class RunningJob:
         job = self.job
         self._prompt_done = self._prompt_done or time.perf_counter()
         if job.candidates:
-            row = sampler.adjust(row, job.sampling, self._output)
-            self._deliver("stop", scores=sampler.scores(row, job.candidates))
+            self._score(sampler.adjust(row, job.sampling, self._output), sampler)
             return
         scores = None if job.top_logprobs is None else sampler.logprobs(row)
         known = self._unchecked or (self._known() if scores is not None else [])
@@ -137,6 +141,24 @@ class RunningJob:
                 for token in new
             ]
         self._extend(new)
+
+    def _score(self, row: Row, sampler: Sampler) -> None:
+        job = self.job
+        asked = job if self._scoring < 0 else job.continuations[self._scoring]
+        self._scores += sampler.scores(row, asked.candidates)
+        self._scoring += 1
+        if self._scoring < len(job.continuations):
+            self.tokens[job.stem :] = job.continuations[self._scoring].tokens
+        else:
+            self._deliver("stop", scores=self._scores)
+
+    def _descent(self) -> list[int]:
+        """The last tokens of the coming continuations, as long as each extends the one before."""
+        # The stem ends a pass of its own, so that a recurrent state can be saved there.
+        coming = self.job.continuations[self._scoring :] if self._scoring >= 0 else ()
+        pairs = itertools.pairwise(it.tokens for it in coming)
+        extending = itertools.takewhile(lambda pair: pair[0] == pair[1][:-1], pairs)
+        return [longer[-1] for _, longer in extending]
 
     def fail(self, error: Exception) -> None:
         if self._undelivered:

@@ -31,6 +31,7 @@ _HOTTEST = 1e6
 # In logits: a twentieth of the probability.
 _CLOSE = 3.0
 _FEW = 16
+_NOT_FINITE = "The model's logits are not finite; its weights may be corrupt."
 
 
 @dataclass(slots=True)
@@ -114,7 +115,7 @@ class Sampler:
         if row.peak == -math.inf:
             return None
         if not math.isfinite(row.peak):
-            raise GenerationError("The model's logits are not finite; its weights may be corrupt.")
+            raise GenerationError(_NOT_FINITE)
         sure = 0.0
         if matcher is None or matcher.allows(row.best):
             if is_greedy(sampling):
@@ -166,8 +167,10 @@ class Sampler:
 
     def scores(self, row: Row, candidates: Sequence[Sequence[int]]) -> list[float]:
         """The log-probability that the next token is one of a set, for each set."""
-        logprobs = self.logprobs(row)
-        return [float(np.logaddexp.reduce(logprobs[list(tokens)])) for tokens in candidates]
+        if not math.isfinite(row.peak):
+            raise GenerationError(_NOT_FINITE)
+        total = row.peak + math.log(self._total(row))
+        return [float(np.logaddexp.reduce(row.logits[list(it)])) - total for it in candidates]
 
     def top(self, logits: Logits, count: int) -> Indices:
         """The `count` likeliest tokens, best first, without sorting the rest."""

@@ -148,6 +148,8 @@ class Scheduler:
     def settle(self, run: RunningJob, span: Span) -> None:
         """Takes back what was evaluated ahead of a request and did not come true."""
         true = span.position + common_prefix(span.tokens, run.tokens[span.position : span.end])
+        if run.job.continuations:
+            true = common_prefix(self._running[run].tokens, run.tokens)
         # A request that goes on needs the logits of its last token.
         length = true if run.over else min(true, len(run.tokens) - 1)
         if length < span.end and (self._trims or not run.over):

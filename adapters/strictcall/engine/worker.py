@@ -197,7 +197,7 @@ class Worker:
             if span.wants_logits:
                 own = list(itertools.islice(rows, len(span.also) + 1))
                 _isolated(run, functools.partial(run.read, span, own, self._sampler))
-                if span.also:
+                if span.also or run.job.continuations:
                     self._scheduler.settle(run, span)
 
     def _copied(self, logits: Logits) -> Logits:

@@ -189,13 +189,15 @@ class PrefixCache:
         else:
             slot = self._vacant()
         self._fill(slot, match)
-        self._tree.add(slot, tokens, job.scope)
+        # What follows the stem will be replaced, so no other prompt may count on it.
+        self._tree.add(slot, tokens[: job.stem] if job.continuations else tokens, job.scope)
         slot.checkpoint_positions, slot.fork = [], match.shared
         slot.scope, slot.persistent = job.scope, job.persistent
         if self._context.needs_checkpoints:
             # Where this prompt parts from another is where the next one is likely to.
             self.mark(slot, match.shared)
-            self.mark(slot, len(job.prompt) - CHECKPOINT_MARGIN)
+            self.mark(slot, job.fork or len(job.prompt) - CHECKPOINT_MARGIN)
+            self.mark(slot, job.stem if job.continuations else 0)
         return slot
 
     def mark(self, slot: CacheSlot, length: int) -> None:
@@ -204,9 +206,10 @@ class PrefixCache:
 
     def record(self, slot: CacheSlot, tokens: Sequence[int]) -> None:
         slot.tokens += tokens
-        if slot.checkpoint_positions and slot.checkpoint_positions[0] == len(slot.tokens):
-            del slot.checkpoint_positions[0]
-            if self._context.needs_checkpoints:
+        # A padded pass goes beyond the position, and then no state can be saved.
+        if slot.checkpoint_positions and slot.checkpoint_positions[0] <= len(slot.tokens):
+            is_there = slot.checkpoint_positions.pop(0) == len(slot.tokens)
+            if is_there and self._context.needs_checkpoints:
                 self._add_checkpoint(slot)
 
     def rewind(self, slot: CacheSlot, length: int) -> None:

@@ -154,7 +154,7 @@ class SpeculationPlanner:
 
         started = time.thread_time()
         for run in ready:
-            if drafting or run.job.checks:
+            if drafting or run.job.checks or run.job.continuations:
                 self._isolate(run, functools.partial(look_ahead, run))
         ahead = [(run, guess) for run in ready for guess in run.ahead]
         if not ahead:
