@@ -8,7 +8,9 @@ import sys
 
 from strictcall import _pickles
 from strictcall.chat.dialect import Dialect
+from strictcall.documents.document import Document
 from strictcall.documents.images import image_part
+from strictcall.documents.reading import read_document
 from strictcall.errors import (
     ArgumentWarning,
     ConflictError,
@@ -52,6 +54,7 @@ __all__ = [
     "ConflictWarning",
     "ContextOverflowError",
     "Dialect",
+    "Document",
     "ExtractionWarning",
     "GenerationError",
     "Generator",
@@ -81,6 +84,7 @@ __all__ = [
     "TruncatedError",
     "extract",
     "image_part",
+    "read_document",
     "starter_model",
 ]
 

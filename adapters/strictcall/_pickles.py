@@ -22,6 +22,7 @@ _HOMES = {
     "HoleValues": "outputs.segments",
     "InvalidValueError": "schema.schema",
     "RemoteReply": "remote_reply",
+    **dict.fromkeys(("DocumentText", "Scan"), "documents.document"),
     **dict.fromkeys(("Notation", "Tags"), "chat.dialect"),
     **dict.fromkeys(("Logprob", "Reply", "Timings", "ToolCall", "Usage"), "messages"),
 }

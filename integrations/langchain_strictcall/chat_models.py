@@ -234,7 +234,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
                 image_inputs=self._client.sees_images,
                 image_tool_message=self._client.sees_images,
                 image_url_inputs=False,
-                pdf_inputs=False,
+                pdf_inputs=True,
                 audio_inputs=False,
                 video_inputs=False,
                 structured_output=True,

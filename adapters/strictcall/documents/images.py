@@ -40,6 +40,8 @@ class Image:
     url: str = field(repr=False)
     # Where it stands in the message's text.
     at: int = 0
+    # If it stands for a page of a file, what a model that cannot see is refused with.
+    refusal: str = field(default="", repr=False)
 
 
 class Pixels(NamedTuple):
@@ -63,6 +65,10 @@ def image_part(image: "str | os.PathLike[str] | bytes | PIL.Image.Image") -> dic
     Raises:
         InvalidRequestError: It cannot be read, is no image, or is too large.
     """
+    return {"type": "image_url", "image_url": {"url": image_url(image)}}
+
+
+def image_url(image: "str | os.PathLike[str] | bytes | PIL.Image.Image") -> str:
     if isinstance(image, bytes | bytearray | memoryview):
         data = bytes(image)
     elif isinstance(image, str | os.PathLike):
@@ -79,8 +85,7 @@ def image_part(image: "str | os.PathLike[str] | bytes | PIL.Image.Image") -> dic
     with _open(data) as opened:
         # A phone's JPEG with a preview or a depth map is read as MPO.
         kind = str(opened.format).lower().replace("mpo", "jpeg")
-    url = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def read_pixels(url: str) -> Pixels:
@@ -129,7 +134,7 @@ def _open(data: bytes) -> "PIL.Image.Image":
     """Reads the header only, so that an image past a limit costs nothing."""
     pillow = _pillow()
     if data.startswith(b"%PDF"):
-        raise InvalidRequestError("A PDF is not an image. Render each of its pages to one.")
+        raise InvalidRequestError("A PDF is not an image. Pass it as a file.")
     try:
         image: PIL.ImageFile.ImageFile = pillow.Image.open(_CancellableFile(data), formats=_FORMATS)
         paged = image.format != "MPO" and getattr(image, "is_animated", False)

@@ -27,7 +27,8 @@ _TokenLimit = Annotated[int | None, Field(gt=0), BeforeValidator(lambda n: None 
 _Bias = dict[int, Annotated[float, Field(lt=1e30, allow_inf_nan=True)]]
 _Locale = Annotated[str, AfterValidator(lambda name: check_locale(name) and name)] | None
 _Zone = Annotated[str, AfterValidator(lambda name: check_timezone(name) and name)] | None
-_Sources = Annotated[tuple[str, ...], BeforeValidator(source_texts)]
+# As `str`, a document's text would lose its pages.
+_Sources = Annotated[tuple[Any, ...], BeforeValidator(source_texts)]
 
 
 class ModelDefaults(TypedDict, total=False):
@@ -105,7 +106,7 @@ class RequestOptions(ModelDefaults, total=False):
     continue_final_message: Annotated[bool | None, Option()]
     """Whether the reply continues a last assistant message."""
     sources: Annotated[Sequence[Any] | None, Option(checked=_Sources)]
-    """Texts or either framework's documents, which the prompt shows and a `Quote` is taken from."""
+    """Texts, paths or documents, which the prompt shows and a `Quote` is taken from."""
     user: str | None
     """Says who asks. Only requests from the same user share cached prefixes."""
     metadata: Mapping[str, Any] | None

@@ -1,9 +1,11 @@
 """Ties a request's quotes to its sources, and lists those of its reply."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 from strictcall import cancellation
+from strictcall.documents.document import as_document, images_of, without_text
 from strictcall.errors import InvalidRequestError, SchemaError
 from strictcall.messages import Message, Reply, Request
 from strictcall.outputs.segments import SegmentsOutput
@@ -13,6 +15,7 @@ from strictcall.tools import Tool
 
 # The characters of a prompt that are searched, over all sources.
 _MAX_SCANNED = 200_000_000
+_OPENING = "<text>\n"
 
 
 def with_sources(request: Request) -> Request:
@@ -74,7 +77,10 @@ def _showing(
     prompt: tuple[Message, ...] | str, sources: Sequence[str]
 ) -> tuple[Message, ...] | str:
     held = prompt if isinstance(prompt, str) else "\0".join(it.content for it in prompt)
-    missing = _missing(sources, held)
+    scanned = [source for source in sources if as_document(source).scans]
+    if scanned and isinstance(prompt, str):
+        raise InvalidRequestError(without_text(as_document(scanned[0])))
+    missing = _missing([it for it in sources if not as_document(it).scans], held) + scanned
     if not missing:
         return prompt
     if isinstance(prompt, str):
@@ -83,13 +89,16 @@ def _showing(
             ". Put the sources in it, or pass messages."
         )
     # They have no labels such as "Source 1", which a model would try to quote.
-    shown = "".join(f"<text>\n{text}\n</text>\n\n" for text in missing)
+    blocks = [f"{_OPENING}{text}\n</text>\n\n" for text in missing]
+    starts = itertools.accumulate(map(len, blocks), initial=len(_OPENING))
+    placed = zip(map(as_document, missing), starts, strict=False)
+    shown, scans = "".join(blocks), tuple(it for pair in placed for it in images_of(*pair))
     # Before the question, so that further questions and an agent's steps find them cached.
     users = [index for index, message in enumerate(prompt) if message.role == "user"]
     if not users:
-        return (*prompt, Message("user", shown.rstrip("\n")))
+        return (*prompt, Message("user", shown.rstrip("\n"), images=scans))
     at = users[-1]
-    images = tuple(dataclasses.replace(it, at=it.at + len(shown)) for it in prompt[at].images)
+    images = scans + tuple(dataclasses.replace(it, at=it.at + len(shown)) for it in prompt[at].images)
     asking = dataclasses.replace(prompt[at], content=shown + prompt[at].content, images=images)
     return (*prompt[:at], asking, *prompt[at + 1 :])
 

@@ -4,20 +4,17 @@ A person can change what they wrote, so a part that a model cannot read is refus
 A tool's result or an earlier reply stays in the history for good, so there it becomes a note.
 """
 
-import base64
-import email.message
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, get_args
-from urllib.parse import unquote_to_bytes
-
-import webencodings
 
 from strictcall import exact_json
 from strictcall.cancellation import checkpoint
+from strictcall.documents.document import DocumentText, as_document, images_of, joined, without_text
 from strictcall.documents.images import Image
+from strictcall.documents.inline import FILE_TYPES, file_of, first, inner, media_type_of, name_of, read_file_part
 from strictcall.errors import ContextOverflowError, InvalidRequestError, warn
 from strictcall.messages import Message, Role, ToolCall
 from strictcall.wire.fields import as_object, located, string_at
@@ -33,10 +30,7 @@ _ROLES: dict[str, Role] = {role: role for role in get_args(Role)} | {
 
 Part = Mapping[str, Any]
 Pieces = list[str | Image]
-_MAX_MEDIA_TYPE = 200
-_SLICE = 2**16
 _MEDIA = {"audio", "input_audio", "video", "video_url"}
-_TEXT_FILE = re.compile(r"text/.*|application/(.*\+)?(json|xml|x-ndjson|yaml|x-yaml|toml|sql)")
 _ENCODED_BYTES = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000}")
 # A part of a known type has one of these. Without any, it is a tool's own record.
 _PAYLOADS = {
@@ -175,7 +169,9 @@ def read_content(content: Any, role: Role) -> tuple[str, tuple[Image, ...]]:
 
 def well_formed(text: str) -> str:
     """Replaces half of a surrogate pair, which is left where a program cut UTF-16 text short."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    formed = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    # The text of a document keeps its pages.
+    return text if formed == text else formed
 
 
 def _read_parts(content: Any, role: Role) -> Pieces:
@@ -247,10 +243,10 @@ def _image(part: Part, role: Role) -> Pieces:
     """An image, as OpenAI, Anthropic, LangChain or MCP spell it."""
     if role not in ("user", "tool"):
         raise InvalidRequestError("an image can only be in a user's turn or a tool's result.")
-    image = _inner(part, "image_url", "source")
-    url = _first(image, "url", "image_url")
-    if data := _first(image, "base64", "data"):
-        url = f"data:{_media_type(image)};base64,{data}"
+    image = inner(part, "image_url", "source")
+    url = first(image, "url", "image_url")
+    if data := first(image, "base64", "data"):
+        url = f"data:{media_type_of(image)};base64,{data}"
     if url[:5].lower() != "data:":
         raise InvalidRequestError(
             f"an {part['type']!r} part must hold a data URL: strictcall takes text only and "
@@ -260,71 +256,14 @@ def _image(part: Part, role: Role) -> Pieces:
 
 
 def _file(part: Part, role: Role) -> Pieces:
-    """A file of text, spelled in as many ways."""
-    file = _inner(part, "file", "source", "resource")
-    name = part.get("title") or file.get("filename") or file.get("uri")
-    body = _read_parts(file["content"], role) if "content" in file else [_file_text(file)]
-    return _lines(name, part.get("context")) + body
-
-
-def _file_text(file: Part) -> str:
-    if file.get("text") is not None:
-        return string_at(file, "text")
-    if file.get("type") == "text":
-        return string_at(file, "data")
-    data = _first(file, "base64", "data", "blob", "file_data", "url", "file_url")
-    if data.startswith("data:"):
-        header, _, payload = data.removeprefix("data:").partition(",")
-        return _decode(header or "text/plain", payload, packed=header.endswith(";base64"))
-    if not data or data == _first(file, "url", "file_url"):
-        raise InvalidRequestError(
-            "a 'file' part must hold its data: strictcall takes text only, and fetches nothing."
-        )
-    assumed = "text/plain" if file.get("type") == "text-plain" else ""
-    return _decode(_media_type(file) or assumed, data)
-
-
-def _decode(media_type: str, payload: str, *, packed: bool = True) -> str:
-    media_type = media_type[:_MAX_MEDIA_TYPE]
-    if not _TEXT_FILE.fullmatch(media_type.partition(";")[0].strip().lower()):
-        raise InvalidRequestError(
-            f"a file of type {media_type or 'unknown'!r:.60} is not supported: "
-            "strictcall takes text only."
-        )
-    try:
-        header = email.message.Message()
-        header["content-type"] = media_type
-        data = base64.b64decode(payload) if packed else _unquoted(payload)
-        # Only the web's charsets: some of Python's other codecs take quadratic time.
-        charset = header.get_content_charset("utf-8").replace("latin-", "latin")
-        return str(webencodings.decode(data, charset, errors="strict")[0])
-    except (ValueError, LookupError) as error:
-        raise InvalidRequestError(f"a text file cannot be decoded: {error}") from None
-
-
-def _unquoted(payload: str) -> bytes:
-    """In slices, since one call takes seconds and 100 bytes of memory for each escape."""
-    slices, start = [], 0
-    while start < len(payload):
-        checkpoint()
-        end = payload.find("%", start + _SLICE)
-        end = len(payload) if end < 0 else end
-        slices.append(unquote_to_bytes(payload[start:end]))
-        start = end
-    return b"".join(slices)
-
-
-def _first(fields: Part, *keys: str) -> str:
-    return next(filter(None, (string_at(fields, key) for key in keys)), "")
-
-
-def _media_type(fields: Part) -> str:
-    return _first(fields, "mime_type", "media_type", "mimeType")
-
-
-def _inner(part: Part, *keys: str) -> Part:
-    """The object that holds a part's data, which may be the part itself."""
-    return next((it for key in keys if isinstance(it := part.get(key), Mapping)), part)
+    """A file's text, followed by its pages that have none."""
+    file, heading = file_of(part), _lines(name_of(part), part.get("context"))
+    if "content" in file:
+        return heading + _read_parts(file["content"], role)
+    document = read_file_part(part)
+    if document.scans and role not in ("user", "tool"):
+        raise InvalidRequestError(without_text(document))
+    return [*heading, DocumentText.of(replace(document, scans=())), *images_of(document)]
 
 
 _READERS: dict[str, Callable[[Part, Role], Pieces]] = {
@@ -333,7 +272,7 @@ _READERS: dict[str, Callable[[Part, Role], Pieces]] = {
     "tool_reference": lambda part, _: [f"{string_at(part, 'tool_name')} can now be called."],
     "json": lambda part, _: [_as_json(part.get("json"))],
     **dict.fromkeys(("search_result", "citable", "resource_link"), _cited),
-    **dict.fromkeys(("file", "input_file", "text-plain", "document", "resource"), _file),
+    **dict.fromkeys(FILE_TYPES, _file),
     **dict.fromkeys(("image", "image_url", "input_image"), _image),
 }
 
@@ -348,4 +287,6 @@ def join_parts(parts: Iterable[str | Image]) -> tuple[str, tuple[Image, ...]]:
         else:
             length += len(part) + bool(texts)
             texts.append(part)
+    if any(isinstance(text, DocumentText) for text in texts):
+        return DocumentText.of(joined(map(as_document, texts), "\n")), tuple(images)
     return "\n".join(texts), tuple(images)

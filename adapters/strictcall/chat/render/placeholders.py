@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
+from strictcall.documents.images import Image
 from strictcall.errors import ContextOverflowError, InvalidRequestError, TemplateError, warn
 from strictcall.messages import Message, Request
 from strictcall.vocabulary import Vocabulary
@@ -148,17 +149,18 @@ class ImagePlaceholders:
         parts, start = [], 0
         for image in message.images:
             try:
-                parts += [message.content[start : image.at], self._stand_in(image.url, message)]
+                parts += [message.content[start : image.at], self._stand_in(image, message)]
             except InvalidRequestError as error:
                 raise type(error)(f"messages[{index}]: {error}") from error.__cause__
             start = image.at
         content = "".join([*parts, message.content[start:]])
         return dataclasses.replace(message, content=content, images=())
 
-    def _stand_in(self, url: str, message: Message) -> str:
+    def _stand_in(self, given: Image, message: Message) -> str:
         why_not = self._encoder.why_unavailable() if self._encoder else None
         if self._encoder is None or why_not:
             advice = f"{why_not} {_HOW_TO_SEE}" if why_not else _HOW_TO_SEE
+            advice = f"{given.refusal} {advice}".lstrip()
             if message.role != "tool":
                 raise InvalidRequestError(f"This model cannot see images. {advice}")
             # An agent cannot choose what its tools return, and can often go on without it.
@@ -166,7 +168,7 @@ class ImagePlaceholders:
             return f"\n{_NOTE}\n" if message.content else _NOTE
         options = self._request.options
         scope = json.dumps([self._request.scope, options.cache_salt or None])
-        image = self._encoder.tokenize(url, scope if options.cache_prompt else None)
+        image = self._encoder.tokenize(given.url, scope if options.cache_prompt else None)
         self.tokenized.append(image)
         self._tokens += len(image.tokens)
         if self._tokens >= self._encoder.context_size:

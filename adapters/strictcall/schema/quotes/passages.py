@@ -11,6 +11,7 @@ from functools import cached_property
 import regex
 
 from strictcall import cancellation
+from strictcall.documents.document import Document, as_document
 from strictcall.errors import InvalidRequestError
 from strictcall.grammar.backends.compiler import SourcesDigest
 from strictcall.grammar.regex.chars import ANY_CHAR
@@ -82,7 +83,7 @@ class Sources:
         """The places that cut least, as the sources have them. Exact ones come first."""
         for kind in KINDS:
             found = (
-                Quote(source.text[start:end], index, start)
+                Quote(source.text[start:end], index, start, self._documents[index].page_at(start))
                 for index, source in enumerate(self._searchable)
                 for start, end in source.places(passage, kind)
             )
@@ -103,6 +104,10 @@ class Sources:
             rows = (tuple(map(table.get, row, row)) for table in tables for row in self._rows)
             self._rules[key] = Substring(tuple(dict.fromkeys(rows)))
         return self._rules[key]
+
+    @cached_property
+    def _documents(self) -> list[Document]:
+        return list(map(as_document, self.texts))
 
     @cached_property
     def _searchable(self) -> list[SearchableText]:

@@ -29,12 +29,18 @@ class Quote(str):
     """The offset of its first character in that source."""
     end: int
     """The offset after its last character."""
+    page: int | None = None
+    """The page on which it begins, from 1. None where the source has no pages."""
 
-    def __new__(cls, text: str, source: int | None = None, start: int = 0) -> Self:
+    def __new__(
+        cls, text: str, source: int | None = None, start: int = 0, page: int | None = None
+    ) -> Self:
         """`text`, as it stands in source number `source` at offset `start`."""
         quote = super().__new__(cls, text)
         if source is not None:
             quote.source, quote.start, quote.end = source, start, start + len(text)
+        if page is not None:
+            quote.page = page
         return quote
 
     # For type checkers, it would make every attribute valid.
@@ -128,7 +134,7 @@ def not_a_passage(text: str) -> str:
 
 
 def _quote(cited: Mapping[str, Any]) -> Quote:
-    return Quote(cited["text"], cited["source"], cited["start"])
+    return Quote(cited["text"], cited["source"], cited["start"], cited.get("page"))
 
 
 def _string(value: Any) -> str:
