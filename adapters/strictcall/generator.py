@@ -14,20 +14,23 @@ from strictcall import driver
 from strictcall.cancellation import on_thread
 from strictcall.driver import Task
 from strictcall.errors import InvalidRequestError, warn_without_effect
+from strictcall.examples import with_examples_read
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.messages import Event, Reply, Request, TextDelta
 from strictcall.model import Messages, Model, runtime_of
-from strictcall.options.request import RequestOptions
+from strictcall.options.request import Options, RequestOptions
 from strictcall.outputs.segments import Segments, SegmentsOutput
 from strictcall.outputs.types import Grammar, Output, Regex, as_output
 from strictcall.remote import Remote, RemoteModel
 from strictcall.result import Result, result_of
 from strictcall.runtime import Runtime, check_backend
 from strictcall.schema import Check, Schema
+from strictcall.strategies.examples import prepare_examples
 from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_request
 
 PromptInput = str | abc.Sequence[str | abc.Mapping[str, Any]]
+Pairs = abc.Iterable[abc.Sequence[Any] | abc.Mapping[str, Any]]
 T = TypeVar("T", default=Any)
 
 
@@ -43,6 +46,7 @@ class Generator(Generic[T]):
         model: Model | RemoteModel,
         output_type: Regex | Grammar | re.Pattern[str] | None = None,
         backend: Backend = "auto",
+        *, examples: Pairs | None = None, example_ranker: Any = None,
     ) -> None: ...
 
     @overload
@@ -51,11 +55,12 @@ class Generator(Generic[T]):
         model: Model | RemoteModel,
         output_type: Segments,
         backend: Backend = "auto",
+        *, examples: Pairs | None = None, example_ranker: Any = None,
     ) -> None: ...
 
     @overload
     def __init__(
-        self, model: Model | RemoteModel, output_type: type[T], backend: Backend = "auto"
+        self, model: Model | RemoteModel, output_type: type[T], backend: Backend = "auto", *, examples: Pairs | None = None, example_ranker: Any = None
     ) -> None: ...
 
     @overload
@@ -64,10 +69,11 @@ class Generator(Generic[T]):
         model: Model | RemoteModel,
         output_type: object,
         backend: Backend = "auto",
+        *, examples: Pairs | None = None, example_ranker: Any = None,
     ) -> None: ...
 
     def __init__(
-        self, model: Model | RemoteModel, output_type: Any = None, backend: Backend = "auto"
+        self, model: Model | RemoteModel, output_type: Any = None, backend: Backend = "auto", *, examples: Pairs | None = None, example_ranker: Any = None
     ) -> None:
         """Compiles `output_type`, or raises `SchemaError` or `GrammarError`.
 
@@ -76,6 +82,9 @@ class Generator(Generic[T]):
             output_type: A Python type, a JSON Schema, or one of `JsonSchema`, `Regex`, `Choice`,
                 `Grammar` and `Segments`. None is free text.
             backend: The grammar engine, if not the model's.
+            examples: Pairs of an input and its answer. A few are all shown; of many, the nearest.
+                One that is not valid raises `InvalidRequestError`.
+            example_ranker: The embedder that finds the nearest, instead of BM25.
         """
         self._arguments = (model, output_type, check_backend(backend))
         self._output = as_output(output_type)
@@ -90,6 +99,11 @@ class Generator(Generic[T]):
             self._model = Remote(model, self._output)
         else:
             raise InvalidRequestError("backend is for local models; a server chooses its own.")
+        given = {"examples": examples, "example_ranker": example_ranker}
+        self._defaults = {name: it for name, it in given.items() if it is not None}
+        if self._defaults:
+            self._defaults = with_examples_read(self._defaults)
+            prepare_examples(Request((), Options(**self._defaults), output=self._output))
 
     @property
     def checked_after(self) -> tuple[Check, ...]:
@@ -146,7 +160,7 @@ class Generator(Generic[T]):
             progress: Show a progress bar on standard error.
             **options: For every prompt.
         """
-        self._model.check(_for_values(options), blocking=True)
+        options = self._checked(_for_values(options), blocking=True)
         tasks = self._tasks(prompts, options)
         outcomes = driver.as_completed(tasks, self._model.window)
         values = _Values(len(tasks), self._value, return_exceptions, progress)
@@ -203,7 +217,7 @@ class Generator(Generic[T]):
         **options: Unpack[RequestOptions],
     ) -> list[Any]:
         """`batch`, without blocking the event loop."""
-        self._model.check(_for_values(options), blocking=False)
+        options = await on_thread(functools.partial(self._checked, _for_values(options), blocking=False))
         tasks = await on_thread(functools.partial(self._tasks, prompts, options))
         with _Values(len(tasks), self._value, return_exceptions, progress) as values:
             await driver.for_each_completed(tasks, values.add, self._model.window)
@@ -216,12 +230,28 @@ class Generator(Generic[T]):
         return self._model.allows(text)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+        kind = functools.partial(type(self), **self._defaults) if self._defaults else type(self)
+        return kind, self._arguments
+
+    def _options(self, options: RequestOptions) -> RequestOptions:
+        """Examples are read once, however many prompts share them."""
+        given = {name: it for name, it in options.items() if it is not None or name not in self._defaults}
+        joined = self._defaults | given
+        return cast(RequestOptions, with_examples_read(joined) if "examples" in given else joined)
+
+    def _checked(self, options: RequestOptions, *, blocking: bool) -> RequestOptions:
+        """What would fail every prompt of a batch is no one prompt's failure."""
+        options = self._options(options)
+        self._model.check(options, blocking=blocking)
+        if options.get("examples") is not None or options.get("example_ranker") is not None:
+            given = {name: options.get(name) for name in ("examples", "example_ranker")}
+            prepare_examples(Request((), Options(**given), output=self._output))
+        return options
 
     def _task(
         self, prompt: PromptInput, options: RequestOptions, *, with_confidence: bool = False
     ) -> Task[Reply]:
-        return self._model.task(_messages(prompt), options, with_confidence)
+        return self._model.task(_messages(prompt), self._options(options), with_confidence)
 
     def _tasks(
         self, prompts: abc.Iterable[PromptInput], options: RequestOptions
@@ -240,6 +270,22 @@ class Generator(Generic[T]):
         return self._result(reply).value
 
 
+def results_of(
+    generator: Generator[T], prompts: abc.Sequence[PromptInput], options: RequestOptions
+) -> abc.Generator[tuple[int, Result[T] | Exception]]:
+    """Each prompt's position and its result or error, as they end."""
+    checked = generator._checked(options, blocking=True)  # noqa: SLF001
+    task = functools.partial(generator._task, options=checked, with_confidence=True)  # noqa: SLF001
+    tasks = [functools.partial(task, prompt) for prompt in prompts]
+    with contextlib.closing(driver.as_completed(tasks, generator._model.window)) as outcomes:  # noqa: SLF001
+        for index, it in outcomes:
+            yield index, it if isinstance(it, Exception) else generator._result(it)  # noqa: SLF001
+
+
+def output_of(generator: Generator[Any]) -> Output | None:
+    return generator._output  # noqa: SLF001
+
+
 class _Local:
     """A model in this process. `Remote` has the same methods."""
 
@@ -254,7 +300,6 @@ class _Local:
             runtime.compile(output, self._backend)
 
     def check(self, options: RequestOptions, *, blocking: bool) -> None:
-        """What would fail every prompt of a batch is no one prompt's failure."""
         self._request([{"role": "user"}], options)
 
     def task(self, messages: Any, options: RequestOptions, with_confidence: bool) -> Task[Reply]:

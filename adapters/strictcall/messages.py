@@ -79,6 +79,10 @@ class Request:
     candidates: Candidates | None = None
     # A stream holds back the calls to these tools, since a strategy may still withdraw them.
     held_tools: frozenset[str] = frozenset()
+    # The same for all of the reply.
+    holds_reply: bool = False
+    # The turns of the examples that are shown. They are no part of the conversation.
+    examples: tuple[Message, ...] = ()
     # `timeout` counts from here, also for the requests that a strategy derives from this one.
     began: float = field(default_factory=time.monotonic, compare=False)
 

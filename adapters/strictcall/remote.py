@@ -6,14 +6,15 @@ from collections import abc
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
-from strictcall.driver import Program, Task
+from strictcall.driver import Ask, Program, Task, complete
 from strictcall.errors import InvalidRequestError
 from strictcall.grammar.syntax.recognizer import Recognizer
-from strictcall.messages import Reply, Request
+from strictcall.messages import Message, Reply, Request
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.outputs.types import Output
 from strictcall.remote_reply import HttpCall, check_caller
+from strictcall.strategies.examples import with_examples
 from strictcall.strategies.quotes import with_sources
 from strictcall.strategies.reply import warnings_of
 from strictcall.wire.history import parse_messages
@@ -23,6 +24,7 @@ from strictcall.wire.openai_chat.constraints import READERS
 Given = abc.Mapping[str, Any]
 
 _RESERVED = ("tools", "functions", "messages", "model", "stream", *READERS)
+_TEACHING = ("examples", "example_ranker")
 _NOT_OPENAIS = (
     *("grammar", "structured_outputs", "sources"),
     *("on_conflict", "locale", "timezone", "cache_salt"),
@@ -71,6 +73,8 @@ class Remote:
         given, quotes = fields.pop("sources", None), getattr(self._output, "has_quotes", False)
         warns = {"on_conflict": "warn"} if options.get("on_conflict") == "warn" else {}
         request = Request((), Options(**warns), output=self._output, truncation="value")
+        teaching = {name: it for name in _TEACHING if (it := fields.pop(name, None)) is not None}
+        plain = replace(request, prompt=parse_messages(messages)) if teaching else request
         if given is not None or quotes:
             # Any server is shown the sources, and its quotes are looked up in them here.
             chosen = parse_options(Options, warns if given is None else {**warns, "sources": given})
@@ -80,9 +84,16 @@ class Remote:
             if quotes and chosen.sources is not None:
                 fields["sources"] = list(chosen.sources)
         arguments, constraint = self._arguments(messages, fields), " and ".join(self._fields)
-        return Task(
-            _reply_to(request), lambda it: HttpCall(it, self._create, arguments, constraint)
-        )
+        ask: Ask = complete
+        if teaching:
+            request = replace(request, prompt=request.prompt or plain.prompt)
+            request, ask = with_examples(request, plain.with_options(**teaching), None)
+
+        def call(asked: Request) -> HttpCall:
+            turns = {"messages": _after_examples(messages, asked.examples)}
+            return HttpCall(asked, self._create, arguments | turns, constraint)
+
+        return Task(_reply_to(ask, request), call)
 
     def allows(self, text: str) -> bool:
         return self._output is None or Recognizer(self._output.rule()).matches(text)
@@ -107,10 +118,20 @@ class Remote:
         return name in self._parameters or (takes_any and name not in _NOT_OPENAIS)
 
 
-def _reply_to(request: Request) -> Program[Reply]:
-    reply: Reply = yield request
+def _reply_to(ask: Ask, request: Request) -> Program[Reply]:
+    reply = yield from ask(request)
+    yield from reply.held
     yield from warnings_of(request, reply.shortened, reply.conflicts)
     return reply
+
+
+def _after_examples(messages: Any, examples: abc.Sequence[Message]) -> Any:
+    if not examples:
+        return messages
+    roles = (message.get("role") for message in messages)
+    at = len(list(itertools.takewhile(lambda role: role in ("system", "developer"), roles)))
+    turns = [{"role": turn.role, "content": turn.content} for turn in examples]
+    return [*messages[:at], *turns, *messages[at:]]
 
 
 def _showing(messages: Any, plain: Request, shown: Request) -> Any:

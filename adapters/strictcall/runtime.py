@@ -17,7 +17,7 @@ from strictcall.chat.source import TemplateSetting
 from strictcall.decode.completion import Completion, EngineWork
 from strictcall.decode.plan import Plan
 from strictcall.decode.scoring import Scoring
-from strictcall.driver import Program, T, Task, complete
+from strictcall.driver import Ask, Program, T, Task, complete
 from strictcall.engine import ollama_blobs
 from strictcall.engine.engine import Engine
 from strictcall.engine.fingerprint import digest_of, reply_facts
@@ -42,6 +42,7 @@ from strictcall.options.loading import parse_settings
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.outputs.types import Output
+from strictcall.strategies.examples import Room, with_examples
 from strictcall.strategies.quotes import with_sources
 from strictcall.strategies.reply import reply_to
 from strictcall.strategies.select_tools import select_tools
@@ -152,8 +153,8 @@ class Runtime:
     def reply_to(self, request: Request) -> Program[Reply]:
         """The usual program of a request, for another program to use."""
         self.check_open()
-        request = self._completed(request)
-        return complete(request) if request.candidates else reply_to(request)
+        request, ask = self._completed(request)
+        return complete(request) if request.candidates else reply_to(request, ask)
 
     def task(self, program: Program[T], backend: Backend | None = None) -> Task[T]:
         def completion(request: Request) -> EngineWork:
@@ -167,7 +168,7 @@ class Runtime:
 
     def prompt(self, request: Request) -> list[int]:
         self.check_open()
-        return self.chat.prompt(self._completed(request))
+        return self.chat.prompt(self._completed(request)[0])
 
     def compile(self, output: Output, backend: Backend | None = None) -> Matcher:
         self.check_open()
@@ -235,10 +236,10 @@ class Runtime:
         if self._finalizer.detach():
             self.engines.release(self._engine)
 
-    def _completed(self, request: Request) -> Request:
-        """With the model's defaults, the tools to show, and its quotes tied to their sources."""
+    def _completed(self, request: Request) -> tuple[Request, Ask]:
+        """With the model's defaults, the tools and examples to show, and its quotes' sources."""
         _check_length(self.context_size, _length(request))
-        request = request.with_options(**self._defaults | request.options.given())
+        request = given = request.with_options(**self._defaults | request.options.given())
         options = request.options
         with cancellation.limited(None, options.timeout, request.began):
             if options.max_tools or options.tool_ranker is not None:
@@ -252,7 +253,12 @@ class Runtime:
             )
         # Now with the sources and the tools that are shown.
         _check_length(self.context_size, _length(request) + sum(map(_tool_size, request.tools)))
-        return _with_preamble(request, self._preamble)
+        request = _with_preamble(request, self._preamble)
+        if options.examples is None and options.example_ranker is None:
+            return request, complete
+        room = Room(self.context_size, lambda shown: len(self.chat.prompt(shown)))
+        with cancellation.limited(None, options.timeout, request.began):
+            return with_examples(request, given, room)
 
 
 def check_backend(backend: Backend) -> Backend:

@@ -221,7 +221,8 @@ class ChatFormat:
             return None
         wanted = thinking.wanted(request.options, bound.profile)
         variables = thinking.template_variables(request.options, bound.profile, wanted)
-        text = bound.renderer.render(messages, [tool], variables)
+        examples = [answer_prompt.as_call(turn, tool) for turn in request.examples]
+        text = bound.renderer.render(history.with_examples(messages, examples), [tool], variables)
         # The model has one token for the space and the brace, so the space is left to it.
         text += answer_prompt.call_opening(bound.dialect, tool).removesuffix(" ")
         prompt = self._encode(text, images, bound)
@@ -249,6 +250,7 @@ class ChatFormat:
     ) -> tuple[str, Thinking]:
         dialect, profile = bound.dialect, bound.profile
         turns = [history.with_reasoning_apart(turn, dialect.reasoning) for turn in messages]
+        turns = history.with_examples(turns, request.examples)
         if not dialect.native:
             turns = self._generic.rewrite(turns, request)
         if schema := request.output.json_schema if request.output else None:

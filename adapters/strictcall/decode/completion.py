@@ -178,6 +178,8 @@ class Completion(EngineWork):
 
     def _settled(self) -> int:
         """How many tokens neither a check nor a strategy can take back."""
+        if self.request.holds_reply:
+            return 0
         buffer, held = self._buffer, self.request.held_tools
         holds = [len(buffer.tokens), *(check.held_from(buffer) for check in self._checks)]
         # A strategy that withdraws one call withdraws all of them.

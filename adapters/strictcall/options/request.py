@@ -107,6 +107,10 @@ class RequestOptions(ModelDefaults, total=False):
     """Whether the reply continues a last assistant message."""
     sources: Annotated[Sequence[Any] | None, Option(checked=_Sources)]
     """Texts, paths or documents, which the prompt shows and a `Quote` is taken from."""
+    examples: Annotated[Sequence[Any] | None, Option(checked=Any)]
+    """Pairs of an input and its answer. A few are all shown; of many, the nearest."""
+    example_ranker: Annotated[Any, Option()]
+    """The embedder that finds the nearest examples, instead of BM25."""
     user: str | None
     """Says who asks. Only requests from the same user share cached prefixes."""
     metadata: Mapping[str, Any] | None

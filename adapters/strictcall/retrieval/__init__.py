@@ -1,1 +1,1 @@
-"""`max_tools`: shows the model only the tools that fit the conversation."""
+"""Finds the tools that fit a conversation, and the examples that are nearest to an input."""

@@ -33,12 +33,8 @@ def ranker_of(given: Any) -> Ranker:
     """No framework is imported here, so their classes are known by their methods."""
     if given is None:
         return _by_keywords
-    if hasattr(given, "embed_documents") and hasattr(given, "embed_query"):
-        return _by_vectors(given, given.embed_documents, given.embed_query)
-    if hasattr(given, "get_text_embedding_batch") and hasattr(given, "get_query_embedding"):
-        return _by_vectors(given, given.get_text_embedding_batch, given.get_query_embedding)
-    if hasattr(given, "embed") and not getattr(given, "reranks", True):
-        return _by_vectors(given, given.embed, lambda query: given.embed([query])[0])
+    if embedder := embedder_of(given):
+        return _by_vectors(given, *embedder)
     if hasattr(given, "rerank"):
         return _remembering(given, functools.partial(_by_scores, given.rerank))
     if callable(given) and not isinstance(given, type):
@@ -47,6 +43,17 @@ def ranker_of(given: Any) -> Ranker:
         "tool_ranker takes a Model that embeds or reranks, either framework's embeddings, or a "
         f"function from a query and texts to scores; not {type(given).__name__}."
     )
+
+
+def embedder_of(given: Any) -> tuple[_Embed, Callable[[str], Any]] | None:
+    """How it embeds texts, and how it embeds a query."""
+    if hasattr(given, "embed_documents") and hasattr(given, "embed_query"):
+        return given.embed_documents, given.embed_query
+    if hasattr(given, "get_text_embedding_batch") and hasattr(given, "get_query_embedding"):
+        return given.get_text_embedding_batch, given.get_query_embedding
+    if hasattr(given, "embed") and not getattr(given, "reranks", True):
+        return given.embed, lambda query: given.embed([query])[0]
+    return None
 
 
 def _by_keywords(query: str, catalog: Catalog) -> Ranking:
@@ -65,16 +72,16 @@ def _by_vectors(embedder: Any, embed_texts: _Embed, embed_query: Callable[[str],
         with memory.lock:
             known = {text: memory.vectors[text] for text in catalog.texts if text in memory.vectors}
         if new := [text for text in dict.fromkeys(catalog.texts) if text not in known]:
-            known |= zip(new, map(_unit, embed_texts(new)), strict=True)
+            known |= zip(new, map(unit, embed_texts(new)), strict=True)
             with memory.lock:
                 memory.vectors.update(known)
         vectors = np.array([known[text] for text in catalog.texts])
-        return _ranking(vectors @ _unit(embed_query(query)), catalog)
+        return _ranking(vectors @ unit(embed_query(query)), catalog)
 
     return _remembering(embedder, rank)
 
 
-def _unit(vector: Sequence[float]) -> Scores:
+def unit(vector: Sequence[float]) -> Scores:
     array = np.asarray(vector, np.float32)
     return array / (np.linalg.norm(array) or np.float32(1))
 

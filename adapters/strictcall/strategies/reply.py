@@ -12,9 +12,8 @@ from strictcall.strategies.quotes import with_citations
 from strictcall.strategies.tell import conflict_warnings, tell
 
 
-def reply_to(request: Request) -> Program[Reply]:
+def reply_to(request: Request, ask: Ask = complete) -> Program[Reply]:
     # Each strategy is given the one before it, and asks its own requests through that.
-    ask: Ask = complete
     if request.allows_prose:
         ask = functools.partial(typed_answer, ask)
     ask = functools.partial(tell, ask)

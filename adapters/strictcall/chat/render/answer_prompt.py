@@ -14,7 +14,7 @@ from strictcall.chat.render import history
 from strictcall.chat.render.generic_prompt import with_answer_note
 from strictcall.chat.render.schema_text import describe_fields
 from strictcall.chat.reply.layout import opening_bracket
-from strictcall.messages import Message, Request
+from strictcall.messages import Message, Request, ToolCall
 from strictcall.schema import Schema
 from strictcall.schema.shapes import Member, Number, Object, String
 from strictcall.schema.solve.prune import reachable
@@ -39,6 +39,13 @@ def answer_tool(request: Request, dialect: Dialect) -> Tool | None:
     return Tool(name, about if isinstance(about, str) else "", schema, ordered=True)
 
 
+def as_call(turn: Message, tool: Tool) -> Message:
+    """An example's turn, where the answer is asked for as a call to `tool`."""
+    if turn.role != "assistant":
+        return turn
+    return Message("assistant", tool_calls=(ToolCall("call00001", tool.name, turn.content),))
+
+
 def with_schema(
     turns: list[Message], schema: dict[str, Any], request: Request, dialect: Dialect
 ) -> list[Message]:
@@ -51,6 +58,9 @@ def with_schema(
         return turns
     # In the system turn, a second request's note would cost it the cached conversation.
     if dialect.native and not turns[-1].added:
+        return history.with_system_note(turns, note)
+    # The user's own examples take the place of ours.
+    if request.examples and not request.tools:
         return history.with_system_note(turns, note)
     if not request.tools:
         return with_answer_note(turns, note)

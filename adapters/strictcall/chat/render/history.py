@@ -43,6 +43,12 @@ def with_system_note(turns: Sequence[Message], note: str) -> list[Message]:
     return [Message("system", note), *turns]
 
 
+def with_examples(turns: Sequence[Message], examples: Sequence[Message]) -> list[Message]:
+    """They come right after the system's text, where a growing conversation leaves them cached."""
+    system = list(itertools.takewhile(lambda turn: turn.role == "system", turns))
+    return [*system, *examples, *turns[len(system) :]]
+
+
 def with_reasoning_apart(message: Message, markers: tuple[str, str] | None) -> Message:
     """Some clients keep a reply's reasoning in its content."""
     content = message.content.lstrip()
