@@ -46,7 +46,9 @@ class Generator(Generic[T]):
         model: Model | RemoteModel,
         output_type: Regex | Grammar | re.Pattern[str] | None = None,
         backend: Backend = "auto",
-        *, examples: Pairs | None = None, example_ranker: Any = None,
+        *,
+        examples: Pairs | None = None,
+        example_ranker: Any = None,
     ) -> None: ...
 
     @overload
@@ -55,12 +57,20 @@ class Generator(Generic[T]):
         model: Model | RemoteModel,
         output_type: Segments,
         backend: Backend = "auto",
-        *, examples: Pairs | None = None, example_ranker: Any = None,
+        *,
+        examples: Pairs | None = None,
+        example_ranker: Any = None,
     ) -> None: ...
 
     @overload
     def __init__(
-        self, model: Model | RemoteModel, output_type: type[T], backend: Backend = "auto", *, examples: Pairs | None = None, example_ranker: Any = None
+        self,
+        model: Model | RemoteModel,
+        output_type: type[T],
+        backend: Backend = "auto",
+        *,
+        examples: Pairs | None = None,
+        example_ranker: Any = None,
     ) -> None: ...
 
     @overload
@@ -69,11 +79,19 @@ class Generator(Generic[T]):
         model: Model | RemoteModel,
         output_type: object,
         backend: Backend = "auto",
-        *, examples: Pairs | None = None, example_ranker: Any = None,
+        *,
+        examples: Pairs | None = None,
+        example_ranker: Any = None,
     ) -> None: ...
 
     def __init__(
-        self, model: Model | RemoteModel, output_type: Any = None, backend: Backend = "auto", *, examples: Pairs | None = None, example_ranker: Any = None
+        self,
+        model: Model | RemoteModel,
+        output_type: Any = None,
+        backend: Backend = "auto",
+        *,
+        examples: Pairs | None = None,
+        example_ranker: Any = None,
     ) -> None:
         """Compiles `output_type`, or raises `SchemaError` or `GrammarError`.
 
@@ -217,7 +235,9 @@ class Generator(Generic[T]):
         **options: Unpack[RequestOptions],
     ) -> list[Any]:
         """`batch`, without blocking the event loop."""
-        options = await on_thread(functools.partial(self._checked, _for_values(options), blocking=False))
+        options = await on_thread(
+            functools.partial(self._checked, _for_values(options), blocking=False)
+        )
         tasks = await on_thread(functools.partial(self._tasks, prompts, options))
         with _Values(len(tasks), self._value, return_exceptions, progress) as values:
             await driver.for_each_completed(tasks, values.add, self._model.window)
@@ -235,7 +255,9 @@ class Generator(Generic[T]):
 
     def _options(self, options: RequestOptions) -> RequestOptions:
         """Examples are read once, however many prompts share them."""
-        given = {name: it for name, it in options.items() if it is not None or name not in self._defaults}
+        given = {
+            name: it for name, it in options.items() if it is not None or name not in self._defaults
+        }
         joined = self._defaults | given
         return cast(RequestOptions, with_examples_read(joined) if "examples" in given else joined)
 

@@ -291,6 +291,10 @@ class Reply:
     conflicts: tuple[Conflict, ...] = ()
     # For each JSON Pointer into `value`, if the request was `with_confidence`.
     confidences: dict[str, float] | None = None
+    # For each call, `{"tool": 0.9, "arguments": {"/city": 0.8}}`.
+    call_confidences: tuple[dict[str, Any], ...] = ()
+    # What on_overflow="trim" left out: the counts `dropped_messages` and `shortened_results`.
+    trimmed: dict[str, int] | None = None
     # With `max_tools`, the names of the tools that the model saw.
     shown_tools: tuple[str, ...] | None = None
     quotes: tuple[Citation, ...] = ()
@@ -336,6 +340,8 @@ class Reply:
         notes = {
             "shortened": self.shortened,
             "conflicts": [conflict.as_dict() for conflict in self.conflicts],
+            "confidences": list(self.call_confidences),
+            "trimmed": self.trimmed,
             "quotes": [citation.as_dict() for citation in self.quotes],
             "shown_tools": list(self.shown_tools or ()),
         }

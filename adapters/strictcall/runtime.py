@@ -46,6 +46,7 @@ from strictcall.strategies.examples import Room, with_examples
 from strictcall.strategies.quotes import with_sources
 from strictcall.strategies.reply import reply_to
 from strictcall.strategies.select_tools import select_tools
+from strictcall.strategies.trim import Window
 from strictcall.tools import MAX_TOOLS, Tool
 
 _CHARACTERS_PER_TOKEN = 64
@@ -154,7 +155,8 @@ class Runtime:
         """The usual program of a request, for another program to use."""
         self.check_open()
         request, ask = self._completed(request)
-        return complete(request) if request.candidates else reply_to(request, ask)
+        window = Window(self.context_size, self.chat.prompt, self.vocabulary.encode_text)
+        return complete(request) if request.candidates else reply_to(request, ask, window)
 
     def task(self, program: Program[T], backend: Backend | None = None) -> Task[T]:
         def completion(request: Request) -> EngineWork:
@@ -238,8 +240,8 @@ class Runtime:
 
     def _completed(self, request: Request) -> tuple[Request, Ask]:
         """With the model's defaults, the tools and examples to show, and its quotes' sources."""
-        _check_length(self.context_size, _length(request))
         request = given = request.with_options(**self._defaults | request.options.given())
+        _check_length(self.context_size, _length(request))
         options = request.options
         with cancellation.limited(None, options.timeout, request.began):
             if options.max_tools or options.tool_ranker is not None:
@@ -268,7 +270,9 @@ def check_backend(backend: Backend) -> Backend:
 
 
 def _length(request: Request) -> int:
-    return sum(map(_characters, request.messages)) + len(request.options.prefill)
+    # What is left of a trimmed conversation is measured when it is rendered.
+    messages = () if request.options.on_overflow == "trim" else request.messages
+    return sum(map(_characters, messages)) + len(request.options.prefill)
 
 
 def _check_length(context_size: int, length: int) -> None:
@@ -276,7 +280,8 @@ def _check_length(context_size: int, length: int) -> None:
     if length > max(_ALWAYS_COUNTED, context_size * _CHARACTERS_PER_TOKEN):
         raise ContextOverflowError(
             f"The prompt has {length} characters, which is far more than a context of "
-            f"{context_size} tokens holds. Shorten the prompt or raise n_ctx."
+            f"{context_size} tokens holds. Shorten the prompt, raise n_ctx, or pass "
+            "on_overflow='trim' to cut tool results and old turns."
         )
 
 

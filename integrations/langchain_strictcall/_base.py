@@ -135,6 +135,8 @@ class Generating(Loading, GenerativeWrapper):
     on_length: Literal["raise", "close"] | None = None
     on_conflict: Literal["warn", "raise", "allow", "tell"] | None = None
     """For a value that the schema refuses. By default no call or result is returned with it."""
+    on_overflow: Literal["raise", "trim"] | None = None
+    """With "trim", a long conversation loses old tool results and turns, and goes on."""
     locale: str | None = None
     """How the conversation writes dates and numbers, such as "de-DE"."""
     timezone: str | None = None

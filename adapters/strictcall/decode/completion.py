@@ -13,7 +13,7 @@ from strictcall.decode.checks import Backtrack, Check, State
 from strictcall.decode.checks.conflicts.detector import ConflictCheck
 from strictcall.decode.checks.repetition import RepetitionCheck, cause_of_cutoff
 from strictcall.decode.checks.validation import ValidationCheck
-from strictcall.decode.confidence import confidences
+from strictcall.decode.confidence import call_confidences, confidences
 from strictcall.decode.plan import Jobs, Plan
 from strictcall.decode.reader import ReplyBuffer
 from strictcall.driver import Caller
@@ -219,7 +219,7 @@ class Completion(EngineWork):
             closer=self._closer(kept),
             stride=1 if self._is_watched else _UNWATCHED_STRIDE,
             checks=plan.checks(len(kept) + len(dictated) - 1),
-            with_confidence=request.with_confidence,
+            with_confidence=request.with_confidence or bool(request.callable_tools),
         )
 
     def _matcher(self, backtrack: Backtrack, kept: list[int]) -> Matcher | None:
@@ -293,6 +293,7 @@ class Completion(EngineWork):
         first, *later = work = self._jobs.progress
         raw = self._spelled()[len(plan.echo) :]
         reasoning = {at for at, event in buffer.entries if isinstance(event, ReasoningDelta)}
+        conflicts = tuple(self._conflicts.conflicts())
         return Reply(
             text="".join(event.text for event in buffer.events(TextDelta)),
             reasoning="".join(event.text for event in buffer.events(ReasoningDelta)),
@@ -315,7 +316,8 @@ class Completion(EngineWork):
             logprobs=tuple(buffer.events(Logprob)) if self.request.scored else None,
             shown_tools=self.request.shown_tools,
             stop=buffer.parser.stop,
-            conflicts=tuple(self._conflicts.conflicts()),
+            conflicts=conflicts,
+            call_confidences=call_confidences(buffer, conflicts),
         )
 
     def _truncated(self, reply: Reply) -> TruncatedError:

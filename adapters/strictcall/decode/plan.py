@@ -61,7 +61,8 @@ class Plan:
         outputs = [request.output, *(tool.schema for tool in request.callable_tools)]
         self.schemas = [output for output in outputs if isinstance(output, Schema)]
         self.conventions = self.request.conventions
-        self.matcher = self._matcher(backend, prefill)
+        # Scoring writes nothing, so it needs no grammar.
+        self.matcher = None if request.candidates else self._matcher(backend, prefill)
         rule = self.rendered.rule if request.options.on_length == "close" else None
         # Where the search for a short ending begins.
         self.start = Position.start(rule()) if rule else None
@@ -107,6 +108,7 @@ class Plan:
             raise ContextOverflowError(
                 f"The prompt has {self.prompt_tokens} tokens, which leaves no room for a reply in "
                 f"a context of {size} tokens. Shorten the prompt or raise n_ctx."
+                + _about_turns(self.request)
                 + _about_tools(self.request)
             )
         return min(self.request.options.max_tokens or size, size - self.prompt_tokens)
@@ -176,6 +178,14 @@ def _cache_scope(request: Request) -> str:
         return ""
     owner = json.dumps([request.scope, request.options.cache_salt])
     return hashlib.sha256(owner.encode()).hexdigest()
+
+
+def _about_turns(request: Request) -> str:
+    if request.options.on_overflow == "trim":
+        return " Trimming keeps the system text, the tools, the task and the newest turn."
+    if all(message.role in ("system", "user") for message in request.messages):
+        return ""
+    return " on_overflow='trim' shortens old tool results, and drops the oldest turns."
 
 
 def _about_tools(request: Request) -> str:

@@ -125,7 +125,9 @@ def _read(data: bytes, name: str, media_type: str, charset: str | None, depth: i
     except (UnreadableError, StrictCallError, ImportError):
         raise
     except Exception as error:  # Each library raises many kinds.
-        raise UnreadableError(f"is damaged, or no {kind} file: {error!s:.200}".rstrip(".")) from error
+        raise UnreadableError(
+            f"is damaged, or no {kind} file: {error!s:.200}".rstrip(".")
+        ) from error
     if kind in ("PDF", "DOCX", "PPTX") and not (document.text.strip() or document.scans):
         raise UnreadableError("has no text. If it holds pictures, save it as a PDF")
     return document

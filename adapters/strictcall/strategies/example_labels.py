@@ -87,7 +87,9 @@ def _weighed(ask: Ask, request: Request, reply: Reply, vote: Vote) -> Program[Re
     reply = _counting(reply, scored)
     if best != written:
         try:
-            again = yield from ask(request.with_options(prefill=before + _spelled(output, best) + end))
+            again = yield from ask(
+                request.with_options(prefill=before + _spelled(output, best) + end)
+            )
         except InvalidResultError:  # A validator refuses that label here.
             return reply
         reply = _continued(reply, again, text, path)

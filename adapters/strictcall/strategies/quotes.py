@@ -98,7 +98,9 @@ def _showing(
     if not users:
         return (*prompt, Message("user", shown.rstrip("\n"), images=scans))
     at = users[-1]
-    images = scans + tuple(dataclasses.replace(it, at=it.at + len(shown)) for it in prompt[at].images)
+    images = scans + tuple(
+        dataclasses.replace(it, at=it.at + len(shown)) for it in prompt[at].images
+    )
     asking = dataclasses.replace(prompt[at], content=shown + prompt[at].content, images=images)
     return (*prompt[:at], asking, *prompt[at + 1 :])
 

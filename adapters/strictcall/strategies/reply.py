@@ -8,15 +8,21 @@ from strictcall.driver import Ask, Program, complete
 from strictcall.errors import ShortenedWarning
 from strictcall.messages import Conflict, Reply, Request, ToolCall
 from strictcall.strategies.answer_prompt import typed_answer
+from strictcall.strategies.loops import notice_loop
 from strictcall.strategies.quotes import with_citations
 from strictcall.strategies.tell import conflict_warnings, tell
+from strictcall.strategies.trim import Window, trim
 
 
-def reply_to(request: Request, ask: Ask = complete) -> Program[Reply]:
+def reply_to(request: Request, ask: Ask = complete, window: Window | None = None) -> Program[Reply]:
     # Each strategy is given the one before it, and asks its own requests through that.
+    if window and request.options.on_overflow == "trim":
+        ask = functools.partial(trim, window, ask)
     if request.allows_prose:
         ask = functools.partial(typed_answer, ask)
     ask = functools.partial(tell, ask)
+    if request.tools and request.tool_choice in ("auto", "required") and len(request.messages) > 3:
+        ask = functools.partial(notice_loop, ask)
     reply = yield from ask(request)
     yield from reply.held
     yield from warnings_of(request, reply.shortened, reply.conflicts, reply.tool_calls)

@@ -14,7 +14,15 @@ from strictcall import exact_json
 from strictcall.cancellation import checkpoint
 from strictcall.documents.document import DocumentText, as_document, images_of, joined, without_text
 from strictcall.documents.images import Image
-from strictcall.documents.inline import FILE_TYPES, file_of, first, inner, media_type_of, name_of, read_file_part
+from strictcall.documents.inline import (
+    FILE_TYPES,
+    file_of,
+    first,
+    inner,
+    media_type_of,
+    name_of,
+    read_file_part,
+)
 from strictcall.errors import ContextOverflowError, InvalidRequestError, warn
 from strictcall.messages import Message, Role, ToolCall
 from strictcall.wire.fields import as_object, located, string_at

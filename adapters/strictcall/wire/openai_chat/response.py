@@ -174,6 +174,10 @@ def remarks_dict(reply: Reply) -> Json:
         remarks["shortened"] = True
     if reply.conflicts:
         remarks["conflicts"] = list(map(conflict_dict, reply.conflicts))
+    if reply.call_confidences:
+        remarks["confidences"] = list(reply.call_confidences)
+    if reply.trimmed:
+        remarks["trimmed"] = reply.trimmed
     if isinstance(reply.value, HoleValues):
         remarks["values"] = reply.value
     if reply.quotes:
