@@ -1,4 +1,4 @@
-"""Find every item of a schema in text files, and write them as JSON Lines."""
+"""Find every item of a schema in files, and write them as JSON Lines."""
 
 import argparse
 import contextlib
@@ -13,6 +13,7 @@ from strictcall.cli.loading import add_load_options, load_options
 from strictcall.documents.files import read_text
 from strictcall.errors import GenerationError, SchemaError
 from strictcall.extraction.api import outcomes_of, place_of
+from strictcall.extraction.pieces import WithoutScans
 from strictcall.model import Model
 from strictcall.outputs.types import JsonSchema, as_output, parse_schema
 from strictcall.pointer import leaves
@@ -33,10 +34,11 @@ _OPTIONS = (
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", help="a GGUF file, or a model's name")
-    add("files", nargs="+", type=Path, metavar="FILE", help="a text file")
+    add("files", nargs="+", type=Path, metavar="FILE", help="PDF, Office, HTML, e-mail or text")
     add("--schema", required=True, metavar="FILE", help="the JSON Schema of one item")
     add("--checkpoint", metavar="FILE", help="where to keep finished pieces, to resume from")
     add("--instructions", default="", metavar="TEXT", help="more about which items you want")
+    add("--skip-scans", action="store_true", help="leave out pages that have no text")
     add("--piece-tokens", type=int, metavar="N", help="the size of a piece")
     add("--overlap-tokens", type=int, metavar="N", help="the most that two pieces share")
     add(
@@ -53,9 +55,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     schema, files = _read_schema(arguments.schema), arguments.files
     options = {name: getattr(arguments, name) for name in _OPTIONS}
+    documents = list(map(WithoutScans, files)) if arguments.skip_scans else files
     failed = 0
     with Model(arguments.model, **load_options(arguments)) as model:
-        outcomes = outcomes_of(model, schema, files, arguments.checkpoint, options)
+        outcomes = outcomes_of(model, schema, documents, arguments.checkpoint, options)
         with contextlib.closing(outcomes):
             for outcome in outcomes:
                 if isinstance(outcome, Result):

@@ -72,6 +72,16 @@ def as_document(text: str) -> Document:
     return text.document if isinstance(text, DocumentText) else Document(text)
 
 
+def excerpt(document: Document, start: int, end: int) -> str:
+    """A slice of its text that keeps its pages."""
+    text = document.text[start:end]
+    if not document.starts:
+        return text
+    first, last = (bisect.bisect(document.starts, at, key=lambda it: it[0]) for at in (start, end))
+    later = ((at - start, number) for at, number in document.starts[first:last])
+    return DocumentText.of(Document(text, starts=((0, document.page_at(start)), *later)))
+
+
 def page(number: int, text: str, render: Callable[[], str] | None = None) -> Document:
     scans = (Scan(number, len(text), render),) if render else ()
     return Document(text, starts=((0, number),), scans=scans)
@@ -114,11 +124,14 @@ def without_text(document: Document) -> str:
     numbers = [str(scan.page) for scan in document.scans]
     more = f" and {len(numbers) - _PAGES_NAMED} more" if len(numbers) > _PAGES_NAMED else ""
     pages = f"page{'s' * (len(numbers) > 1)} {', '.join(numbers[:_PAGES_NAMED])}{more}"
+    skip = (
+        ' To leave such pages out, use read_document(path, scans="skip") or '
+        "`strictcall extract --skip-scans`."
+    )
     return (
         f"{document.name or 'The file'} has a picture and no text on {pages}. Add the text by OCR "
-        "(as with ocrmypdf), give the file to a model that can see, or leave such pages out with "
-        'read_document(path, scans="skip") or --skip-scans.'
-    )
+        "(as with ocrmypdf), or put the file in a message to a model that can see."
+    ) + (skip if document.text.strip() else "")
 
 
 def images_of(document: Document, offset: int = 0) -> tuple[Image, ...]:

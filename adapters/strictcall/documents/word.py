@@ -17,6 +17,8 @@ _NOTE = re.compile(r"----((?:foot|end)note\d+)----")
 
 def read(data: bytes) -> Document:
     with docx2python(io.BytesIO(data), duplicate_merged_cells=False) as file:
+        # It raises if the body is missing, which would otherwise pass as empty.
+        file.docx_reader.file_of_type("officeDocument")
         header, footer = (dict.fromkeys(_lines(it)) for it in (file.header_pars, file.footer_pars))
         notes = [*_lines(file.footnotes_pars), *_lines(file.endnotes_pars)]
         lines = [*header, *_lines(file.body_pars), *notes, *footer]

@@ -1,13 +1,14 @@
 """Reads documents, and cuts them into overlapping pieces that fit a prompt."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from strictcall.documents.files import read_text
-from strictcall.documents.sources import source_texts
+from strictcall.documents.document import DocumentText, as_document, excerpt, without_text
+from strictcall.documents.reading import read_document
+from strictcall.documents.sources import document_of, is_one_source
 from strictcall.errors import InvalidRequestError
 
 # Lines that follow each other, and the sign that they are wrapped prose, not rows or a list.
@@ -27,6 +28,13 @@ class Piece:
     @property
     def end(self) -> int:
         return self.start + len(self.text)
+
+
+@dataclass(frozen=True)
+class WithoutScans:
+    """A file whose pages without text are to be left out, when its turn comes."""
+
+    path: Path
 
 
 class Splitter:
@@ -49,10 +57,10 @@ class Splitter:
             raise InvalidRequestError(
                 f"The text has half of a surrogate pair at offset {error.start}."
             ) from None
-        previous = None
+        document, previous = as_document(text), None
         for start, body in self._bodies.chunk_indices(_PARAGRAPH.sub(_unwrapped, text)):
             first = self._tail(*previous) if previous and self._overlap else start
-            yield Piece(source, first, text[first : start + len(body)])
+            yield Piece(source, first, excerpt(document, first, start + len(body)))
             previous = start, body
 
     def _tail(self, start: int, body: str) -> int:
@@ -67,10 +75,8 @@ def _unwrapped(paragraph: re.Match[str]) -> str:
 
 
 def as_documents(given: Any) -> Iterable[Any]:
-    """One document stands for a list of one. Pydantic makes a framework's document iterable."""
-    if isinstance(given, str | os.PathLike) or any(
-        hasattr(given, name) for name in ("page_content", "get_content")
-    ):
+    """One document stands for a list of one."""
+    if is_one_source(given):
         return [given]
     if isinstance(given, bytes | Mapping | set | frozenset) or not isinstance(given, Iterable):
         raise InvalidRequestError(
@@ -79,12 +85,14 @@ def as_documents(given: Any) -> Iterable[Any]:
     return given
 
 
-def text_of(document: Any) -> str:
-    if isinstance(document, os.PathLike):
-        return read_text(document)
-    try:
-        return source_texts([document])[0]
-    except ValueError:
+def text_of(given: Any) -> str:
+    """It keeps its pages."""
+    if isinstance(given, WithoutScans):
+        given = read_document(given.path, scans="skip")
+    if (document := document_of(given)) is None:
         raise InvalidRequestError(
-            f"It is a {type(document).__name__}, not a text, a document or a path."
-        ) from None
+            f"It is a {type(given).__name__}, not a text, a document or a path."
+        )
+    if document.scans:
+        raise InvalidRequestError(without_text(document))
+    return DocumentText.of(document)

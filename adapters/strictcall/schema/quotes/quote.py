@@ -35,7 +35,12 @@ class Quote(str):
     def __new__(
         cls, text: str, source: int | None = None, start: int = 0, page: int | None = None
     ) -> Self:
-        """`text`, as it stands in source number `source` at offset `start`."""
+        """`text`, as it stands in source number `source` at offset `start`.
+
+        A `Quote` that is given other offsets keeps its page.
+        """
+        if page is None and isinstance(text, Quote):
+            page = text.page
         quote = super().__new__(cls, text)
         if source is not None:
             quote.source, quote.start, quote.end = source, start, start + len(text)
