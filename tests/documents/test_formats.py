@@ -139,6 +139,16 @@ def test_html(encoding):
     assert read_document(page.encode(encoding), name="a.html").text == "Café & tea\na\t9 €"
 
 
+def test_html_keeps_columns_and_exponents():
+    page = b"<table><tr><td colspan=2>Total<td>10<sup>2</sup></table>"
+    assert read_document(page, name="a.html").text == "Total\t\t10^2"
+
+
+def test_an_email_may_have_a_bom_and_an_empty_body():
+    data = b"\xef\xbb\xbfSubject: Hi\r\nContent-Type: text/html\r\n\r\n<p></p>"
+    assert read_document(data, name="a.eml").text == "Subject: Hi"
+
+
 def test_an_email_is_decoded_and_its_attachments_are_read_or_named():
     document = read_document(mail())
     assert document.text.startswith("Subject: Grüße\n\nSchöne Grüße")
@@ -168,6 +178,7 @@ def test_text(tmp_path, name, encoding):
         ("a.doc", lambda: b"\xd0\xcf\x11\xe0", "is in an older Office format"),
         ("a.zip", lambda: archive("a.txt"), "is in none of the formats"),
         ("a.bin", lambda: bytes(range(256)), "is in none of the formats"),
+        ("a.html", lambda: b"<script>app()</script>", "has no text"),
         ("a.eml", lambda: b"Just words", "is damaged"),
         ("a.txt", lambda: b"caf\xe9", "is not UTF-8"),
         ("a.png", lambda: saved(picture(), "PNG"), "has a picture and no text"),
@@ -187,6 +198,7 @@ def test_an_error_names_the_file_and_the_cause(tmp_path, name, make, cause):
         ("document.MAX_PAGES", lambda: pdf("a", "b"), "has 2 pages"),
         ("document.MAX_PAGES", slides, "has 2 pages"),
         ("document.MAX_CHARACTERS", word_file, "over 1 characters"),
+        ("reading.MAX_XML_BYTES", word_file, "bytes of XML"),
         ("sheets.MAX_CELLS", workbook, "over 1 cells"),
         ("mail.MAX_PARTS", mail, "over 1 parts"),
     ],

@@ -1,5 +1,6 @@
 """Reads an e-mail: its headers, its body and its attachments."""
 
+import codecs
 import email
 import email.policy
 from collections.abc import Callable, Iterator
@@ -18,7 +19,9 @@ ReadFile = Callable[[bytes, str, str, str | None], Document]
 
 
 def read(data: bytes, read_file: ReadFile) -> Document:
-    message = email.message_from_bytes(data, policy=email.policy.default)
+    message = email.message_from_bytes(
+        data.removeprefix(codecs.BOM_UTF8), policy=email.policy.default
+    )
     if not message.keys():
         raise UnreadableError("is damaged, or no e-mail: it begins with no header")
     if message.get_content_subtype() in _ENCRYPTED:

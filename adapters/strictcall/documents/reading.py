@@ -17,6 +17,8 @@ from strictcall.errors import InvalidRequestError, StrictCallError
 
 MAX_BYTES = 200_000_000
 MAX_UNPACKED_BYTES = 200_000_000
+# A DOCX or PPTX file is parsed whole, into many times the size of its XML.
+MAX_XML_BYTES = 25_000_000
 # E-mails that are files within e-mails.
 _MAX_DEPTH = 4
 _OFFICE = "application/vnd.openxmlformats-officedocument."
@@ -85,6 +87,10 @@ def read_path(path: str | os.PathLike[str], name: str = "") -> Document:
     """With its scans."""
     if "://" in str(path)[:16]:
         raise InvalidRequestError("strictcall fetches no URL. Download the file and pass it.")
+    if "\0" in str(path):
+        raise InvalidRequestError(
+            "A path cannot hold a NUL character. Pass a file's data as bytes."
+        )
     try:
         with Path(path).expanduser().open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -128,7 +134,9 @@ def _read(data: bytes, name: str, media_type: str, charset: str | None, depth: i
         raise UnreadableError(
             f"is damaged, or no {kind} file: {error!s:.200}".rstrip(".")
         ) from error
-    if kind in ("PDF", "DOCX", "PPTX") and not (document.text.strip() or document.scans):
+    # An e-mail's body may well be empty.
+    needs_text = kind in ("PDF", "DOCX", "PPTX") or (kind == "HTML" and not depth)
+    if needs_text and not (document.text.strip() or document.scans):
         raise UnreadableError("has no text. If it holds pictures, save it as a PDF")
     return document
 
@@ -159,10 +167,15 @@ def _office_kind(data: bytes) -> str:
     # zipfile unpacks no more than a member's stated size.
     if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
         raise UnreadableError(f"unpacks to {size:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
-    for member in members:
-        if kind := _BY_FOLDER.get(member.filename.partition("/")[0]):
-            return kind
-    raise UnreadableError(_UNKNOWN)
+    folders = (member.filename.partition("/")[0] for member in members)
+    if not (kind := next(filter(None, map(_BY_FOLDER.get, folders)), None)):
+        raise UnreadableError(_UNKNOWN)
+    size = sum(it.file_size for it in members if it.filename.lower().endswith((".xml", ".rels")))
+    if kind != "XLSX" and size > MAX_XML_BYTES:
+        raise UnreadableError(
+            f"has {size:,} bytes of XML; the limit is {MAX_XML_BYTES:,}. Split it"
+        )
+    return kind
 
 
 def _read_as(kind: str, data: bytes, charset: str | None, depth: int) -> Document:

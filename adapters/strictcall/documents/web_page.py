@@ -41,6 +41,7 @@ class _Text:
         self._unseen = self._preformatted = 0
         # The characters of the current cell, if there is one.
         self._in_cell: int | None = None
+        self._columns = 1
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         cancellation.checkpoint()
@@ -51,7 +52,12 @@ class _Text:
             return
         self._preformatted += tag == "pre"
         if tag in ("td", "th"):
+            span = attributes.get("colspan", "").strip()
             self._in_cell = 0
+            self._columns = max(1, int(span)) if span.isdecimal() and len(span) < 3 else 1
+        elif tag == "sup" and self._parts and self._parts[-1][-1:].isdigit():
+            # Or ten squared would read as 102.
+            self._parts.append("^")
         elif tag == "input":
             self.data(f" {_entered(attributes)} ")
         else:
@@ -63,7 +69,7 @@ class _Text:
             return
         self._preformatted -= tag == "pre"
         if tag in ("td", "th"):
-            self._parts.append("\t")
+            self._parts.append("\t" * self._columns)
             self._in_cell = None
         else:
             self._break(tag)
