@@ -18,6 +18,7 @@ nav:
       - many-tools.md
       - quotes.md
       - extract.md
+      - documents.md
       - images.md
       - embeddings.md
       - constraints.md

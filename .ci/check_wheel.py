@@ -38,6 +38,10 @@ missing("llama_index.postprocessor.strictcall", "llamaindex")
 found = strictcall.extract(strictcall.Model("granite"), Order, [request])
 assert [result.value.quantity for result in found] == [12]
 """,
+    "documents": """
+assert strictcall.read_document(b"<html><p>12 kettles", name="a.html").text == "12 kettles"
+from strictcall.documents import pdf, sheets, slides, word
+""",
     "images": """
 import base64, io
 from PIL import Image

@@ -1,5 +1,6 @@
 """Each format gives its text, or an error that names the file and the cause."""
 
+import base64
 import datetime
 import io
 import zipfile
@@ -15,7 +16,9 @@ from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from reportlab.pdfgen.canvas import Canvas
 
+import strictcall
 from strictcall import InvalidRequestError, read_document
+from strictcall.documents.inline import read_file_part
 from tests.support.sample_files import SCAN, pdf, picture, saved
 
 
@@ -212,3 +215,10 @@ def test_a_file_past_a_limit_is_refused(monkeypatch, limit, make, cause):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidRequestError, match=r"none\.pdf cannot be read"):
         read_document(tmp_path / "none.pdf")
+
+
+def test_a_request_may_hold_only_a_small_office_file():
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", "<w:p/>" * 200_000)
+    with pytest.raises(strictcall.InvalidRequestError, match="100,000 XML tags"):
+        read_file_part({"type": "file", "base64": base64.b64encode(file.getvalue()).decode()})

@@ -71,7 +71,9 @@ def _decode(name: str, media_type: str, payload: str, *, packed: bool = True) ->
         charset = header.get_content_charset()
     except ValueError as error:
         raise InvalidRequestError(f"a file cannot be decoded: {error}") from None
-    return read_bytes(data, name, media_type.partition(";")[0].strip().lower(), charset)
+    return read_bytes(
+        data, name, media_type.partition(";")[0].strip().lower(), charset, inline=True
+    )
 
 
 def _unquoted(payload: str) -> bytes:

@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path, PurePath
 from typing import Literal
 
+from strictcall.cancellation import checkpoint
 from strictcall.documents import mail
 from strictcall.documents.document import Document, UnreadableError, page, without_text
 from strictcall.documents.files import decoded
@@ -19,6 +20,8 @@ MAX_BYTES = 200_000_000
 MAX_UNPACKED_BYTES = 200_000_000
 # A DOCX or PPTX file is parsed whole, into many times the size of its XML.
 MAX_XML_BYTES = 25_000_000
+# Parsing them cannot be cancelled, so a request may hold only a small one.
+MAX_INLINE_TAGS = 100_000
 # E-mails that are files within e-mails.
 _MAX_DEPTH = 4
 _OFFICE = "application/vnd.openxmlformats-officedocument."
@@ -103,13 +106,18 @@ def read_path(path: str | os.PathLike[str], name: str = "") -> Document:
 
 
 def read_bytes(
-    data: bytes, name: str = "", media_type: str = "", charset: str | None = None
+    data: bytes,
+    name: str = "",
+    media_type: str = "",
+    charset: str | None = None,
+    *,
+    inline: bool = False,
 ) -> Document:
-    """With its scans."""
+    """With its scans. `inline` says that it is a part of a request."""
     called = name or "The file"
     _check_size(len(data), called)
     try:
-        return dataclasses.replace(_read(data, name, media_type, charset), name=name)
+        return dataclasses.replace(_read(data, name, media_type, charset, inline=inline), name=name)
     except UnreadableError as error:
         raise InvalidRequestError(f"{called} {error}.") from error.__cause__
     except ImportError as error:
@@ -121,11 +129,15 @@ def _check_size(size: int, name: str) -> None:
         raise InvalidRequestError(f"{name} is over the limit of {MAX_BYTES:,} bytes. Split it.")
 
 
-def _read(data: bytes, name: str, media_type: str, charset: str | None, depth: int = 0) -> Document:
+def _read(
+    data: bytes, name: str, media_type: str, charset: str | None, depth: int = 0, *, inline: bool
+) -> Document:
     kind = "archive"
     try:
         kind = _kind(data, name, media_type)
-        document = _read_as(kind, data, charset, depth)
+        if inline and kind in _BY_FOLDER.values():
+            _check_tags(data)
+        document = _read_as(kind, data, charset, depth, inline=inline)
     except InvalidRequestError as error:
         raise UnreadableError(f"cannot be read: {str(error).rstrip('.')}") from None
     except (UnreadableError, StrictCallError, ImportError):
@@ -178,7 +190,21 @@ def _office_kind(data: bytes) -> str:
     return kind
 
 
-def _read_as(kind: str, data: bytes, charset: str | None, depth: int) -> Document:
+def _check_tags(data: bytes) -> None:
+    count = 0
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in archive.infolist():
+            checkpoint()
+            if member.filename.lower().endswith((".xml", ".rels")):
+                count += archive.read(member).count(b"<")
+            if count > MAX_INLINE_TAGS:
+                raise UnreadableError(
+                    f"has over {MAX_INLINE_TAGS:,} XML tags, the limit in a request. "
+                    "Pass the text that read_document gives"
+                )
+
+
+def _read_as(kind: str, data: bytes, charset: str | None, depth: int, *, inline: bool) -> Document:
     """A format's library is imported when it is first needed."""
     match kind:
         case "PDF":
@@ -204,7 +230,7 @@ def _read_as(kind: str, data: bytes, charset: str | None, depth: int) -> Documen
         case "e-mail":
             if depth == _MAX_DEPTH:
                 raise UnreadableError(f"is an e-mail within {_MAX_DEPTH} others")
-            return mail.read(data, functools.partial(_read, depth=depth + 1))
+            return mail.read(data, functools.partial(_read, depth=depth + 1, inline=inline))
         case "image":
             return page(1, "", functools.partial(image_url, data))
     return _text(data, charset, is_named_text=kind == "text")
