@@ -32,6 +32,9 @@ from strictcall.errors import (
     TemplateError,
     TruncatedError,
 )
+from strictcall.evaluation.api import evaluate
+from strictcall.evaluation.report import Report
+from strictcall.example_files import read_pairs
 from strictcall.extraction.api import extract
 from strictcall.generator import Generator
 from strictcall.messages import Conflict
@@ -73,6 +76,7 @@ __all__ = [
     "Regex",
     "RemoteModel",
     "RepetitionError",
+    "Report",
     "RequestOptions",
     "RequestTimeoutError",
     "Result",
@@ -82,9 +86,11 @@ __all__ = [
     "StrictCallError",
     "TemplateError",
     "TruncatedError",
+    "evaluate",
     "extract",
     "image_part",
     "read_document",
+    "read_pairs",
     "starter_model",
 ]
 

@@ -20,7 +20,9 @@ def json_data(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {_key(key): json_data(part) for key, part in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, set | frozenset):  # Equal sets give equal lists.
+        return sorted(map(json_data, value), key=repr)
+    if isinstance(value, list | tuple):
         return [json_data(item) for item in value]
     if isinstance(value, pydantic.RootModel):
         return json_data(value.root)

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 
 import strictcall
-from strictcall.cli import chat, demo, doctor, extract, inspect, listing, pull, serve
+from strictcall.cli import chat, demo, doctor, evaluate, extract, inspect, listing, pull, serve
 
 _COMMANDS = {
     "chat": chat,
     "demo": demo,
     "doctor": doctor,
+    "eval": evaluate,
     "extract": extract,
     "inspect": inspect,
     "list": listing,

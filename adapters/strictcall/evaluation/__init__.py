@@ -1,0 +1,1 @@
+"""Runs labelled cases, and reports how often the results are right."""
