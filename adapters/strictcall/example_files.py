@@ -119,19 +119,37 @@ class _Table:
             if not (given := cells[self._input]):
                 raise _LineError(line, f"the column {self._names[self._input]!r} is empty.")
             answer: Any = {}
-            for at, steps in self._columns.items():
+            is_item = self._top and () not in self._columns.values()
+            if is_item and not any(cells[at] for at in self._columns):
+                lists.setdefault(given, (line, given, []))
+                continue
+            for at, steps in self._places(cells).items():
                 try:
                     value = self._value(cells[at], steps, conventions[at])
                 except ValueError as error:
                     cell = f"{cells[at]!r:.80} in the column {self._names[at]!r}"
                     raise _LineError(line, f"{cell} {error}") from None
                 answer = _with(answer, steps, value)
-            if self._top and () not in self._columns.values():
-                is_blank = not any(cells[at] for at in self._columns)
-                lists.setdefault(given, (line, given, []))[2].extend([] if is_blank else [answer])
+            if is_item:
+                lists.setdefault(given, (line, given, []))[2].append(answer)
             else:
                 yield line, given, answer
         yield from lists.values()
+
+    def _places(self, cells: list[str]) -> dict[int, _Steps]:
+        """Where all cells of an object that may be absent are empty, they stand for that object."""
+        places = dict(self._columns)
+        if not isinstance(self._output, Schema):
+            return places
+        filled = [steps for at, steps in places.items() if cells[at]]
+        for at, steps in self._columns.items():
+            for depth in range(1, len(steps)):
+                place = Place(self._output, (*self._top, *steps[:depth]))
+                is_empty = all(it[:depth] != steps[:depth] for it in filled)
+                if is_empty and (place.optional or place.nullable):
+                    places[at] = steps[:depth]
+                    break
+        return places
 
     def _header(self, text: str, delimiter: str) -> tuple[_Row, str] | None:
         for row in itertools.islice(_rows(text, delimiter, strict=False), _ROWS_ABOVE):
@@ -214,7 +232,7 @@ def _typed(cell: str, place: Place, conventions: Conventions) -> Any:
             return _LEFT_OUT if place.optional and not (cell and place.nullable) else None
         if not cell and "array" in place.types:
             return []
-    if place.types & {"array", "object"} and (cell[:1] in "[{" or "string" not in place.types):
+    if place.types & {"array", "object"} and (cell.startswith(("[", "{")) or "string" not in place.types):
         try:
             return exact_json.plain_loads(cell)
         except (ValueError, RecursionError):

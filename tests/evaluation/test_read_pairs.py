@@ -15,7 +15,7 @@ class Order(BaseModel):
 
 PAIRS = [
     ("Café, 2", {"code": "007", "unit_price": 1234.5, "day": "2024-03-25", "paid": True}),
-    ("Tea", {"code": "8", "unit_price": 2, "day": None, "paid": False}),
+    ("Tea", {"code": "8", "unit_price": 2, "paid": False}),
 ]
 CLEAN = 'input,code,unit_price,day,paid\n"Café, 2",007,1234.5,2024-03-25,true\nTea,8,2,,false\n'
 GERMAN = "Input;Code;Unit price;Day;Paid\nCafé, 2;007;1.234,50;25.03.2024;TRUE\nTea;8;2;;FALSE\n"
@@ -79,3 +79,11 @@ def test_the_rows_of_one_input_make_a_list(read):
         ("a", ["x", "y"]),
         ("b", []),
     ]
+
+
+def test_empty_cells_of_an_optional_object(read):
+    class Mail(BaseModel):
+        order: Order | None
+
+    pairs = read("input,order.code,order.unit_price\na,x,1\nb,,\n", kind=Mail)
+    assert pairs == [("a", {"order": {"code": "x", "unit_price": 1}}), ("b", {"order": None})]

@@ -135,7 +135,8 @@ def _like_results(expected: list[Any], given: list[Any], answers: Sequence[Answe
         # An answer that the class refuses, or has no keys for, stays as it is, and is a mistake.
         if isinstance(given[at], Mapping):
             with contextlib.suppress(ValueError):
-                read[at] = data | json_data(kind.model_validate_json(exact_json.dumps(data)))
+                unknown = {key: it for key, it in data.items() if key not in kind.model_fields}
+                read[at] = unknown | json_data(kind.model_validate_json(exact_json.dumps(data)))
     return read
 
 
