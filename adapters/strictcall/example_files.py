@@ -232,7 +232,9 @@ def _typed(cell: str, place: Place, conventions: Conventions) -> Any:
             return _LEFT_OUT if place.optional and not (cell and place.nullable) else None
         if not cell and "array" in place.types:
             return []
-    if place.types & {"array", "object"} and (cell.startswith(("[", "{")) or "string" not in place.types):
+    if place.types & {"array", "object"} and (
+        cell.startswith(("[", "{")) or "string" not in place.types
+    ):
         try:
             return exact_json.plain_loads(cell)
         except (ValueError, RecursionError):
