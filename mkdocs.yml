@@ -14,7 +14,11 @@ nav:
       - llamaindex.md
       - generator.md
       - tools.md
+      - agents.md
       - conflicts.md
+      - examples.md
+      - evaluation.md
+      - decisions.md
       - many-tools.md
       - quotes.md
       - extract.md

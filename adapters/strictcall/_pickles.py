@@ -23,6 +23,8 @@ _HOMES = {
     "HoleValues": "outputs.segments",
     "InvalidValueError": "schema.schema",
     "RemoteReply": "remote_reply",
+    "Threshold": "evaluation.statistics",
+    **dict.fromkeys(("Case", "FieldScore"), "evaluation.scores"),
     **dict.fromkeys(("DocumentText", "Scan"), "documents.document"),
     **dict.fromkeys(("Notation", "Tags"), "chat.dialect"),
     **dict.fromkeys(("Logprob", "Reply", "Timings", "ToolCall", "Usage"), "messages"),

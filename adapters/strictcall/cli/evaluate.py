@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from strictcall.cli.extract import _read_schema
+from strictcall.cli.extract import read_schema
 from strictcall.cli.loading import add_load_options, load_options
 from strictcall.errors import InvalidRequestError, StrictCallError
 from strictcall.evaluation import tables
@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    schema = _read_schema(arguments.schema)
+    schema = read_schema(arguments.schema)
     cases = read_pairs(arguments.cases, schema, locale=arguments.locale)
     examples = []
     if arguments.examples is not None:

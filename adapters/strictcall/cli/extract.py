@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    schema, files = _read_schema(arguments.schema), arguments.files
+    schema, files = read_schema(arguments.schema), arguments.files
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     documents = list(map(WithoutScans, files)) if arguments.skip_scans else files
     failed = 0
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise GenerationError(f"{failed} of the pieces failed. The others' items were written.")
 
 
-def _read_schema(path: str) -> JsonSchema:
+def read_schema(path: str) -> JsonSchema:
     try:
         schema = JsonSchema(parse_schema(read_text(path)))
         as_output(schema)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from strictcall._pickles import stored
 from strictcall.evaluation.comparison import Normalize, key_of, values_by_field
 from strictcall.evaluation.statistics import interval
 
 Confusion = dict[Any, dict[Any, int]]
 
 
+@stored
 @dataclass(frozen=True, kw_only=True)
 class Case:
     """One labelled case, and what came of it."""
@@ -31,6 +33,7 @@ class Case:
     """That of the whole result, `result.fields[""].confidence`, if it has one."""
 
 
+@stored
 @dataclass(frozen=True)
 class FieldScore:
     """How often one field is right."""

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from strictcall._pickles import stored
+
 _TWO_SIDED = NormalDist().inv_cdf(0.975)
 _ONE_SIDED = NormalDist().inv_cdf(0.95)
 
 
+@stored
 @dataclass(frozen=True)
 class Threshold:
     """Which results are sure enough. It is false where the cases cannot show any."""
