@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 import strictcall
 from langchain_strictcall._caching import CheckedCache
 from langchain_strictcall._errors import standard_errors
-from langchain_strictcall._tools import describe_fields
+from langchain_strictcall._tools import RANKERS, describe_fields
 from strictcall import InvalidRequestError
 from strictcall.cancellation import on_thread
 from strictcall.compat.arguments import Arguments, request_fields
@@ -193,8 +193,9 @@ class Generating(Loading, GenerativeWrapper):
         """All that decides a reply. Another release may prompt the model in another way."""
         key = self._settings(given) | {"strictcall": strictcall.__version__}
         with standard_errors():
-            if ranker := (self._defaults() | given).get("tool_ranker"):
-                key["tool_ranker"] = ranker_key(ranker)
+            for name in RANKERS:
+                if ranker := (self._defaults() | given).get(name):
+                    key[name] = ranker_key(ranker)
             return key | {"model_identity": self._client.identity()}
 
     async def _read_identity(self) -> None:

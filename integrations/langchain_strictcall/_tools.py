@@ -14,6 +14,7 @@ from langchain_core.utils.pydantic import get_fields
 from langchain_strictcall._injected import without_injected
 from strictcall import JsonSchema
 from strictcall.documents.sources import source_texts
+from strictcall.examples import Examples
 from strictcall.messages import TruncationPolicy
 from strictcall.outputs.types import Output, as_output
 from strictcall.schema.read.wrappers import bare_schema
@@ -29,6 +30,7 @@ from strictcall.tools import (
 )
 from strictcall.wire.openai_chat.constraints import parse_response_format
 
+RANKERS = ("tool_ranker", "example_ranker")
 _RUN_KEYWORDS = {
     *("callbacks", "metadata", "run_id", "run_name", "stop", "tags", "messages", "prompts"),
     *("ls_structured_output_format", "structured_output_format"),
@@ -191,8 +193,10 @@ def describe_fields(given: Mapping[str, Any]) -> dict[str, Any]:
         # The request itself says what is wrong with them.
         with contextlib.suppress(ValueError):
             fields["sources"] = source_texts(fields["sources"])
-    if "tool_ranker" in fields:
-        fields["tool_ranker"] = repr(fields["tool_ranker"])
+    if "examples" in fields:
+        fields["examples"] = repr(Examples.of(fields["examples"]))
+    for name in fields.keys() & RANKERS:
+        fields[name] = repr(fields[name])
     return fields
 
 

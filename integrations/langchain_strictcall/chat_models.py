@@ -39,7 +39,9 @@ from langchain_strictcall._tools import (
 )
 from strictcall import InvalidRequestError, TemplateError
 from strictcall.cancellation import on_thread
+from strictcall.examples import with_examples_read
 from strictcall.messages import Reply, Request
+from strictcall.strategies.examples import prepare_examples
 from strictcall.tools import parse_tool_choice, parse_tools
 
 Method = Literal["json_schema", "function_calling", "json_mode"]
@@ -69,7 +71,8 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         Args:
             tools: LangChain's tools, functions, classes, or OpenAI's, Anthropic's or MCP's dicts.
             tool_choice: "auto", "none", "any", "required", a bool, a name or OpenAI's dict.
-            **kwargs: Request settings, such as `parallel_tool_calls` or `on_conflict`.
+            **kwargs: Request settings, such as `parallel_tool_calls` or `on_conflict`. In
+                `examples`, an answer is a call, a list of calls or a text.
         """
         with standard_errors():
             tools, kwargs = with_classes(tools, kwargs, response_classes())
@@ -77,6 +80,14 @@ class ChatLlamaCpp(Generating, BaseChatModel):
             parse_tool_choice(tool_choice, parse_tools(list(map(to_tool, described))))
         chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
         return self.bind(tools=described, **chosen, **kwargs)
+
+    def bind(self, **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
+        """LangChain's method. `examples` are read once, and a bad one raises here."""
+        if kwargs.get("examples") is not None:
+            with standard_errors():
+                kwargs = with_examples_read(kwargs)
+                prepare_examples(self._constraints(kwargs))
+        return super().bind(**kwargs)
 
     def with_structured_output(
         self,
@@ -91,7 +102,8 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         """Returns values of `schema`: a class, a JSON Schema or any other strictcall output type.
 
         Every method enforces the schema, whatever `strict` is. With `tools`, the model may call
-        one instead of answering: `raw` then holds the call, and `parsed` is None.
+        one instead of answering: `raw` then holds the call, and `parsed` is None. `examples`
+        are pairs of an input and its answer.
         """
         if schema is None and method == "json_mode":
             schema = {"title": "answer", "type": "object"}

@@ -1,11 +1,12 @@
 """Reads the arguments of the classes that the wrappers replace, in our terms."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from strictcall.documents.files import read_text
 from strictcall.errors import InvalidRequestError, warn_without_effect
+from strictcall.examples import MAX_EXAMPLES, pairs_of
 from strictcall.model import Model
 from strictcall.options.loading import WITHOUT_EFFECT, Settings
 from strictcall.options.parsing import RENAMED, refuse_unknown
@@ -126,6 +127,9 @@ def renamed(arguments: Mapping[str, Any]) -> Arguments:
         name = RENAMED.get(given, given)
         if name == "timeout":
             value = _seconds(value)
+        elif name == "examples" and isinstance(value, Iterator):
+            # The first request would use it up.
+            value = pairs_of(value, name, MAX_EXAMPLES)
         elif value in _UNSET.get(given, ()):
             value = None
         if ours.get(name) is None:

@@ -23,7 +23,11 @@ T = TypeVar("T")
 _BAR = "{l_bar}{bar}| {n:.1f}/{total_fmt} documents [{elapsed}<{remaining}]"
 _COUNTER = "{n:.1f} documents [{elapsed}]"
 # A wrapper's defaults for its own replies, which say nothing about a list of items.
-_NOT_INHERITED = (*READERS, "max_tokens", "logprobs", "top_logprobs", "max_tools", "tool_ranker")
+_NOT_INHERITED = (
+    *READERS,
+    *("max_tokens", "logprobs", "top_logprobs", "max_tools", "tool_ranker"),
+    *("examples", "example_ranker"),
+)
 _FAILURES_NAMED = 20
 
 
@@ -98,7 +102,8 @@ def extract(
             its document's position as `index`. Otherwise the first such error is raised after
             all the other results, and its notes name the other failures.
         **options: `instructions`, `piece_tokens`, `overlap_tokens`, `progress`, and the options
-            of a call. `temperature` is 0 unless you give it.
+            of a call. `temperature` is 0 unless you give it. Each of `examples` pairs a text
+            with its item, or with the list of its items, which may be empty.
 
     Returns:
         A `Result` for each item, in the order of the documents. Its `source` is the position of
@@ -167,6 +172,8 @@ def outcomes_of(
     progress = fields.pop("progress", None)
     size, overlap = _count(fields, "piece_tokens", 8), _count(fields, "overlap_tokens", 0)
     chosen = {name: value for name, value in fields.items() if value is not None}
+    if "examples" in chosen:
+        chosen["examples"] = questions.as_examples(chosen["examples"])
     request = parse_request((), {"temperature": 0, **defaults, **chosen})
     reader = PieceReader(runtime, questions, check_options(request))
     size = reader.piece_tokens(size)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from strictcall.errors import InvalidRequestError
+from strictcall.example_answers import checked_answers
+from strictcall.examples import Examples
 from strictcall.extraction.locations import WORD
 from strictcall.messages import Message
 from strictcall.outputs.types import JsonSchema, as_output
@@ -80,6 +82,16 @@ class Questions:
     def for_items(self, text: str, *, examples: bool = True) -> tuple[Message, ...]:
         question = _question(text, self._what, self._fields, self._instructions)
         return (*_EXAMPLES, question) if examples else (question,)
+
+    def as_examples(self, given: Any) -> Examples:
+        """The user's pairs of a text and its items, with each text asked about as a piece is."""
+        pairs = [
+            (text, items if isinstance(items, list) else [items])
+            for text, items in Examples.of(given)
+        ]
+        # Here an error can still quote the user's own text.
+        checked_answers(Examples(pairs), self.items)
+        return Examples((self.for_items(text)[-1].content, items) for text, items in pairs)
 
     def is_from_examples(self, written: str, text: str) -> bool:
         """Whether what the model wrote of `text` has a word that only the examples gave it."""

@@ -38,6 +38,7 @@ _ROOM = 4
 # Items that the piece does not spell out stand, unless the model gives its "Yes" less than this.
 _DOUBT = 0.15
 _YES_OR_NO = as_output(Choice(["Yes", "No"]))
+_NO_EXAMPLES = {"examples": None, "example_ranker": None}
 _CHANGE_NO_REPLY = {"timeout", "cache_prompt", "cache_salt", "max_tools", "tool_ranker"}
 
 
@@ -49,6 +50,9 @@ class PieceReader:
         self._given = self._options = options
         # What would fail every piece fails here.
         trial = runtime.prepare(self._for_items(["."]))
+        if options.examples:
+            # They give way to a piece, so they do not make it smaller.
+            trial = runtime.prepare(self._for_items(["."]).with_options(**_NO_EXAMPLES))
         self._fixed_tokens = trial.prompt_tokens
         self._with_defaults = trial.request.options
         # Conflicts count only in the items that are handed on, from a checkpoint too.
@@ -182,7 +186,8 @@ class PieceReader:
         # Only a whole reply has its conflicts and confidences.
         request = self._for_items(parts, examples=examples)
         request = dataclasses.replace(request, output=self._questions.array(count))
-        reply = yield from self._ask(request.with_options(on_conflict="allow"))
+        # The user's examples may have more items than this array.
+        reply = yield from self._ask(request.with_options(on_conflict="allow", **_NO_EXAMPLES))
         locator, record = Locator("\n".join(parts)), record_of(reply)
         locations = locator.locate(entry.text for entry in record)
         if said_no:

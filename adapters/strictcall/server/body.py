@@ -56,6 +56,8 @@ def parse_body(body: bytes) -> dict[str, Any]:
         raise InvalidRequestError("The body must be a JSON object.")
     if fields.get("tool_ranker") is not None:
         raise InvalidRequestError("tool_ranker is the server's to set, with --tool-ranker.")
+    if fields.get("example_ranker") is not None:
+        raise InvalidRequestError("example_ranker is refused: over HTTP, BM25 chooses examples.")
     _check_template_switches(fields.get("chat_template_kwargs") or {})
     return without_nulls(fields)
 

@@ -30,7 +30,7 @@ dispatcher = get_dispatcher(__name__)
 # LlamaIndex's programs drop these too, having decided them.
 _TOOL_KEYWORDS = ("allow_parallel_tool_calls", "tool_choice", "tool_required")
 # As keywords they would fill the prompt's variables, and be dropped if it has no such one.
-_CALL_KEYWORDS = ("on_conflict", "sources")
+_CALL_KEYWORDS = ("on_conflict", "sources", "examples", "example_ranker")
 
 
 class StructuredPrediction(FunctionCallingLLM):
@@ -48,7 +48,8 @@ class StructuredPrediction(FunctionCallingLLM):
             output_cls: A Pydantic model. Its validators are enforced too.
             prompt: The prompt's template.
             llm_kwargs: Request settings for this call.
-            **prompt_args: The template's variables, and `sources` or `on_conflict`.
+            **prompt_args: The template's variables, and `sources`, `on_conflict`, `examples` or
+                `example_ranker`.
         """
         messages, keywords = self._begin(output_cls, prompt, llm_kwargs, prompt_args)
         result: Model = _finish(output_cls, self.chat(messages, **keywords))
