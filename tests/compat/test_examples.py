@@ -58,6 +58,18 @@ def test_structured_predict_shows_them(script, scripted):
     assert '{"item": "lamps", "city": "Porto"}' in script.prompts[0]
 
 
+def test_a_call_does_not_take_its_value_from_an_example(script, granite_path):
+    asked = "And the weather?"
+    call = '<tool_call>\n{"name": "weather", "arguments": {"city": "%s"}}\n</tool_call>'
+    script.say(lambda prompt: call % "Oslo" if "Oslo" in prompt else "Where?")
+    examples = [("Rain in Oslo?", {"name": "weather", "args": {"city": "Oslo"}})]
+    with ChatLlamaCpp(model=granite_path) as llm:
+        bound = llm.bind_tools([weather], examples=examples)
+        assert bound.invoke(asked).text == "Where?"
+        assert not any(chunk.tool_call_chunks for chunk in bound.stream(asked))
+        assert bound.invoke("Snow in Oslo?").tool_calls[0]["args"] == {"city": "Oslo"}
+
+
 def test_granite_in_langchain(granite):
     llm = ChatLlamaCpp(client=granite, temperature=0)
     assert llm.with_structured_output(Order, examples=PAIRS).invoke(ASKED) == ROME

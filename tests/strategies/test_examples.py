@@ -2,7 +2,9 @@ import pickle
 from typing import Literal
 
 import httpx
+import openai
 import pytest
+from langchain_core.embeddings import Embeddings
 from pydantic import BaseModel
 
 import strictcall
@@ -94,6 +96,39 @@ def test_examples_give_way_to_the_input(script, starter_path):
     assert "very very" not in script.prompts[0]
 
 
+def test_neighbours_decide_where_the_model_cannot(tiny_path):
+    pairs = [(text, "x" if team == "red" else "y") for text, team in TICKETS]
+    with strictcall.Model(tiny_path, n_ctx=2048) as model:
+        generate = Generator(model, Literal["x", "y"], examples=pairs)
+        assert generate.batch(["card stolen", "late refund"] * 2) == ["x", "y"] * 2
+        assert "".join(generate.stream("late refund")) == '"y"'
+
+
+def test_an_embedder_chooses_them(script, scripted):
+    class Seats(Embeddings):
+        def embed_query(self, text):
+            return [1.0, 0.0] if "chairs" in text or "stools" in text else [0.0, 1.0]
+
+        def embed_documents(self, texts):
+            return list(map(self.embed_query, texts))
+
+    script.say(ROME)
+    many = [(f"{n} bolts to Rome", {"item": "bolts", "quantity": n}) for n in range(10, 30)]
+    near = ("9 stools", {"item": "stools", "quantity": 9})
+    Generator(scripted, Order, examples=[*many, near], example_ranker=Seats())("5 chairs to Rome")
+    assert "bolts" not in script.prompts[0].partition("9 stools")[2]
+    assert "9 stools" in script.prompts[0]
+
+
+def test_a_remote_model_is_shown_them_without_a_leak(script, scripted):
+    answer = '{"item": "chairs", "quantity": 5%s}'
+    script.say(lambda prompt: answer % (', "city": "Porto"' if "Porto" in prompt else ""))
+    with serving(scripted, name="m") as url, openai.OpenAI(base_url=url, api_key="-") as client:
+        generate = Generator(strictcall.RemoteModel(client, "m"), Order, examples=PAIRS)
+        assert generate("5 chairs") == Order(item="chairs", quantity=5)
+    assert ["Porto" in prompt for prompt in script.prompts] == [True, False]
+
+
 def test_a_case_is_not_its_own_example(script, scripted):
     script.say('{"item": "desks", "quantity": 2}')
     with evaluating(["2 desks for Oslo"]):
@@ -150,8 +185,8 @@ def test_extract_shows_them_and_its_checkpoint_knows_them(script, scripted, tmp_
     (prompt,) = script.prompts
     assert "Text:\n2 desks for Oslo\n\nExtract every Order" in prompt
     assert '[{"item": "desks", "quantity": 2, "city": "Oslo"}]' in prompt
-    with pytest.raises(InvalidRequestError, match="checkpoint"):
-        cities(PAIRS)
+    assert cities(PAIRS) == ["Rome"]
+    assert len(script.prompts) == 2
     with pytest.raises(InvalidRequestError, match=r"examples\[0\], for 'x'"):
         cities([("x", [{}])])
 
