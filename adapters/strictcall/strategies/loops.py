@@ -27,7 +27,7 @@ def notice_loop(ask: Ask, request: Request) -> Program[Reply]:
     if not stuck:
         return (yield from ask(request))
     # A strategy that withdraws one call withdraws all of them.
-    held = request.held_tools.union(tool.name for tool in request.tools if not tool.is_result)
+    held = request.held_tools.union(tool.name for tool in request.tools)
     first = yield from ask(dataclasses.replace(request, held_tools=held))
     if stuck.isdisjoint(map(_key, first.tool_calls)):
         return first
