@@ -27,7 +27,7 @@ def weather(city: str, days: int = 1) -> str:
     return "Rain"
 
 
-def test_a_bent_argument_has_none(scripted, script):
+def test_a_bent_argument_has_zero(scripted, script):
     script.say(BENT)
     response = scripted.create_chat_completion(user("Go"), tools=REFUND, on_conflict="allow")
     assert response["choices"][0]["confidences"] == [{"tool": 1.0, "arguments": {"/amount": 0.0}}]
@@ -78,11 +78,14 @@ def test_every_format_of_the_server(scripted, script, api):
     assert streamed.replace(" ", "").count(json.dumps(expected).replace(" ", "")) == 1
 
 
-def test_granite_is_surer_of_a_given_value_than_of_a_free_one(granite):
+def test_granite_is_surer_of_a_given_value_than_of_a_vague_one(granite):
+    def order(product: str, quantity: int) -> str:
+        """Order a product from the supplier."""
+
     llm = ChatLlamaCpp(model_path=granite.model_path, temperature=0)
-    llm = llm.bind_tools([weather], tool_choice="weather")
-    given, free = (
-        llm.invoke(text).response_metadata["confidences"][0]["arguments"]["/city"]
-        for text in ("What is the weather in Oslo?", "What is the weather in some city?")
+    llm = llm.bind_tools([order], tool_choice="order", parallel_tool_calls=False)
+    given, vague = (
+        llm.invoke(text).response_metadata["confidences"][0]["arguments"]["/quantity"]
+        for text in ("Order 3 kettles.", "Order a few kettles.")
     )
-    assert 0 < free < given <= 1
+    assert 0 < vague < given <= 1

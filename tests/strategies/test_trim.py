@@ -3,14 +3,16 @@
 import json
 import re
 
+import httpx
 import pytest
+from llama_index.core.llms import ChatMessage
 
 import strictcall
 from langchain_strictcall import ChatLlamaCpp
-from llama_index.core.llms import ChatMessage
 from llama_index.llms.strictcall import LlamaCPP
 from strictcall.errors import ContextOverflowError
 from tests.support.generic import answer, call
+from tests.support.http import serving
 
 PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 READ = [{"type": "function", "function": {"name": "read", "parameters": PATH}}]
@@ -131,6 +133,18 @@ def test_both_frameworks_take_the_option(script, starter_path):
     llm = LlamaCPP(model_path=starter_path, context_window=1024, on_overflow="trim")
     reply = llm.chat([ChatMessage(role=role, content=text) for role, text in turns])
     assert reply.additional_kwargs["trimmed"]["dropped_messages"] > 0
+
+
+def test_a_request_over_http_takes_the_option(script, starter_path):
+    script.say(answer("Done."))
+    body = {"messages": START + step(("a", contents(1, 5000))), "tools": READ}
+    with strictcall.Model(starter_path, n_ctx=1024) as model, serving(model) as url:
+        refused, taken = (
+            httpx.post(f"{url}/chat/completions", json=body | fields, timeout=60).json()
+            for fields in ({}, {"on_overflow": "trim"})
+        )
+    assert "on_overflow='trim'" in refused["error"]["message"]
+    assert taken["choices"][0]["trimmed"]["shortened_results"] == 1
 
 
 def test_granite_answers_from_what_is_left(granite_path):
