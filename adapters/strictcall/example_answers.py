@@ -100,7 +100,7 @@ def _turn(answer: Any, kind: str, output: Output | None, tools: Sequence[Tool]) 
         return Message("assistant", _as_text(answer), added=True)
     elif calls is None:
         raise ValueError("it must be a text, or a call such as {'name': ..., 'args': {...}}")
-    made = []
+    made: list[ToolCall] = []
     for name, arguments in calls or ():
         if name not in schemas:
             raise ValueError(f"there is no tool {name!r:.80}")

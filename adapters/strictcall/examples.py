@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import threading
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast, overload
@@ -68,7 +69,7 @@ class Examples(Sequence[Example]):
             text = pydantic_core.to_json(pairs)
         except ValueError:
             return cls(pairs)
-        key = hashlib.sha256(text).digest(), tuple(type(answer) for _, answer in pairs)
+        key: Hashable = hashlib.sha256(text).digest(), tuple(type(answer) for _, answer in pairs)
         with _known_lock:
             found = _known.get(key)
         if found is None:
@@ -210,4 +211,4 @@ def _example(at: int, text: Any, answer: Any) -> Example:
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())

@@ -250,7 +250,8 @@ class Generator(Generic[T]):
         return self._model.allows(text)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kind = functools.partial(type(self), **self._defaults) if self._defaults else type(self)
+        kind: Any = type(self)
+        kind = functools.partial(kind, **self._defaults) if self._defaults else kind
         return kind, self._arguments
 
     def _options(self, options: RequestOptions) -> RequestOptions:

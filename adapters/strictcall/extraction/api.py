@@ -94,7 +94,7 @@ def extract(
     Args:
         model: A `Model`, or either framework's class around one.
         item_type: The Python type or JSON Schema of one item.
-        documents: Texts, either framework's documents, or `pathlib.Path`s of text files. They
+        documents: Texts, either framework's documents, or `pathlib.Path`s of files. They
             are read as they are needed, so a generator of any length will do.
         checkpoint: A file in which finished pieces are kept. A later run gives their items again
             without the model, and goes on with the rest.
