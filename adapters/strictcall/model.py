@@ -3,10 +3,11 @@
 import functools
 import logging
 import os
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from strictcall import driver
+from strictcall.cancellation import on_thread
 from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import DialectSetting
 from strictcall.chat.render.generic import NoActionSetting
@@ -18,6 +19,7 @@ from strictcall.options.loading import LoadSettings
 from strictcall.options.request import ChatOptions, ModelDefaults
 from strictcall.runtime import Runtime
 from strictcall.strategies.choices import prepare_choices
+from strictcall.strategies.decide import Decider
 from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_chat_completion, parse_request
 
@@ -180,6 +182,32 @@ class Model:
         if stream:
             return driver.stream_all(tasks, writer.chunks)
         return writer.completion(*driver.run_all(tasks))
+
+    def decide(
+        self, state: Any, questions: Mapping[str, Any], *, timeout: float | None = None
+    ) -> dict[str, dict[str, Any]]:
+        """An answer with probabilities for each question, under the question's name.
+
+        Args:
+            state: What the questions are about: text, JSON data or messages.
+            questions: Each has a `type` (`"noul"` for yes or no, `"choice"` or `"score"`),
+                `instructions` and `criteria`, as in `langchain_core.decisions`.
+            timeout: The most seconds to take.
+        """
+        return Decider(self._runtime, questions, timeout).task(state).run().answers
+
+    async def adecide(
+        self, state: Any, questions: Mapping[str, Any], *, timeout: float | None = None
+    ) -> dict[str, dict[str, Any]]:
+        """`decide`, without blocking the event loop. Cancelling it ends the work."""
+        task = await on_thread(lambda: Decider(self._runtime, questions, timeout).task(state))
+        return (await task.arun()).answers
+
+    def decide_batch(
+        self, states: Iterable[Any], questions: Mapping[str, Any], *, timeout: float | None = None
+    ) -> list[dict[str, dict[str, Any]]]:
+        """`decide` for each state, in order, in shared forward passes. `timeout` is for each."""
+        return [it.answers for it in Decider(self._runtime, questions, timeout).batch(states)]
 
     def embed(
         self,

@@ -8,8 +8,9 @@ except ModuleNotFoundError as error:
     ) from error
 
 from langchain_strictcall.chat_models import ChatLlamaCpp
+from langchain_strictcall.classifier import LlamaCppClassifier
 from langchain_strictcall.embeddings import LlamaCppEmbeddings
 from langchain_strictcall.llms import LlamaCpp
 from langchain_strictcall.rerank import LlamaCppRerank
 
-__all__ = ["ChatLlamaCpp", "LlamaCpp", "LlamaCppEmbeddings", "LlamaCppRerank"]
+__all__ = ["ChatLlamaCpp", "LlamaCpp", "LlamaCppClassifier", "LlamaCppEmbeddings", "LlamaCppRerank"]
