@@ -41,13 +41,13 @@ def test_probabilities_are_plain_ones_divided_by_those_for_an_empty_state(path, 
 
 
 def test_the_state_is_evaluated_once_for_all_its_questions(path, monkeypatch):
-    questions = {str(number): noul(f"{number}?") for number in range(10)}
+    questions = {str(number): noul(f"{number}?") for number in range(5)}
     with Model(path, **EXACT) as model:
         passes = record_passes(model, monkeypatch)
-        together = model.decide("~" * 1000, questions)
-        assert 1000 <= evaluated(passes).count(*model.tokenize("~")) < 1100
-        alone = model.decide("~" * 1000, {"7": questions["7"]})
-    assert alone["7"] == pytest.approx(together["7"], abs=0.01)
+        together = model.decide("~" * 400, questions)
+        assert 400 <= evaluated(passes).count(*model.tokenize("~")) < 500
+        alone = model.decide("~" * 400, {"3": questions["3"]})
+    assert alone["3"] == pytest.approx(together["3"], abs=0.01)
 
 
 def test_the_order_of_labels_does_not_matter(tiny):

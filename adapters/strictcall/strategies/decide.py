@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import threading
 import weakref
@@ -49,8 +50,7 @@ class Decider:
         self._runtime = runtime
         self._questions = parse_questions(questions)
         self._scope = scope
-        limit = {} if timeout is None else {"timeout": timeout}
-        self._options = parse_options(Options, {"prefill": _PREFILL, **limit})
+        self._options = parse_options(Options, {} if timeout is None else {"timeout": timeout})
 
     def task(self, state: Any) -> driver.Task[Decision]:
         return self._runtime.task(self._decide(state_text(state)))
@@ -62,7 +62,7 @@ class Decider:
         texts = list(map(state_text, states))
         # The first state goes alone, so that the others find the scores for an empty one.
         decisions = [self._runtime.task(self._decide(text)).run() for text in texts[:1]]
-        tasks = (lambda text=text: self._runtime.task(self._decide(text)) for text in texts[1:])
+        tasks = (functools.partial(self._runtime.task, self._decide(it)) for it in texts[1:])
         window = max(2, 2 * self._runtime.sequences // len(self._questions))
         with contextlib.closing(driver.in_order(tasks, window)) as outcomes:
             for outcome in outcomes:
@@ -90,10 +90,11 @@ class Decider:
         asked = _wording(question)
         texts = tuple(_quoted(label)[1:-1] for label in question.labels)
         prompt = (Message("user", f"Input: {state}\n\n{asked}"),)
-        candidates = Candidates(texts, ('"',), own_text=asked)
-        return self._runtime.reply_to(
-            dataclasses.replace(base, prompt=prompt, candidates=candidates)
-        )
+        # A small model tells yes from no far better as the first word of a free reply.
+        prefill, ends = ("", ()) if question.kind == "noul" else (_PREFILL, ('"',))
+        candidates = Candidates(texts, ends, own_text=asked)
+        request = dataclasses.replace(base, prompt=prompt, candidates=candidates)
+        return self._runtime.reply_to(request.with_options(prefill=prefill))
 
     def _prior(self, base: Request, question: Question) -> Program[_Scores]:
         key = self._scope, _wording(question), question.labels
@@ -121,6 +122,9 @@ def check_decides(runtime: Runtime) -> None:
 
 def _wording(question: Question) -> str:
     options = list(zip(question.labels, question.descriptions, strict=True))
+    if question.kind == "noul":
+        meanings = [f"{label} means: {text}" for label, text in options if text]
+        return "\n".join([*meanings, question.instructions])
     if question.kind == "choice":
         options.sort()  # So the order in which the labels were given cannot matter.
     lines = [f"- {_quoted(label)}{': ' if text else ''}{text}" for label, text in options]

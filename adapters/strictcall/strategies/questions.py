@@ -96,7 +96,7 @@ def _noul(instructions: str, criteria: Any) -> Question:
     if not isinstance(criteria, dict) or criteria.keys() - {"true", "false"}:
         raise InvalidRequestError("criteria may only describe 'true' and 'false'.")
     descriptions = _text(criteria.get("true")), _text(criteria.get("false"))
-    return Question("noul", instructions, ("yes", "no"), descriptions)
+    return Question("noul", instructions, ("Yes", "No"), descriptions)
 
 
 def _choice(instructions: str, criteria: Any) -> Question:
