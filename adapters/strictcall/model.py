@@ -12,6 +12,7 @@ from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import DialectSetting
 from strictcall.chat.render.generic import NoActionSetting
 from strictcall.chat.source import TemplateSetting
+from strictcall.decisions import Decider
 from strictcall.errors import InvalidRequestError
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.models import names
@@ -19,7 +20,6 @@ from strictcall.options.loading import LoadSettings
 from strictcall.options.request import ChatOptions, ModelDefaults
 from strictcall.runtime import Runtime
 from strictcall.strategies.choices import prepare_choices
-from strictcall.strategies.decide import Decider
 from strictcall.wire.history import parse_messages
 from strictcall.wire.openai_chat.request import parse_chat_completion, parse_request
 

@@ -139,6 +139,10 @@ class Runtime:
         return timeout
 
     @property
+    def metadata(self) -> Mapping[str, str]:
+        return self._engine.weights.metadata
+
+    @property
     def sequences(self) -> int:
         """How many requests run at once. It is 0 until the first has started."""
         return self._engine.sequences

@@ -13,9 +13,9 @@ from langchain_strictcall._messages import to_openai
 from strictcall import InvalidRequestError
 from strictcall.cancellation import on_thread
 from strictcall.compat.arguments import Arguments, split
+from strictcall.decisions import Decider, Decision, check_decides
 from strictcall.driver import Task
 from strictcall.model import runtime_of
-from strictcall.strategies.decide import Decider, Decision, check_decides
 
 
 class LlamaCppClassifier(Loading, BaseDecisionModel):

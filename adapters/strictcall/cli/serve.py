@@ -20,7 +20,7 @@ from strictcall.options.request import OnConflict
 Settings = dict[str, Any]
 
 _KEY_VARIABLE, _KEYS_VARIABLE = "STRICTCALL_API_KEY", "STRICTCALL_API_KEYS"
-_MODEL_OPTIONS = ("embedding", "backend", "mmproj_path", "cache_dir", "on_conflict")
+_MODEL_OPTIONS = ("embedding", "backend", "mmproj_path", "cache_dir", "on_conflict", "on_overflow")
 _APP_OPTIONS = (
     *("no_api_key", "max_requests", "max_body_bytes", "max_store_bytes"),
     *("cors_origins", "max_tools"),
@@ -82,6 +82,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--draft", choices=_DRAFT, help="whether to guess tokens from the prompt (default: auto)")
     add("--cache-dir", metavar="FOLDER", help="keep evaluated prompts here, across restarts")
     add("--on-conflict", choices=get_args(OnConflict), help="for requests that do not say")
+    add("--on-overflow", choices=["raise", "trim"], help="for requests that do not say")
 
 
 def run(arguments: argparse.Namespace) -> None:

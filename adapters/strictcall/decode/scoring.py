@@ -83,7 +83,9 @@ class Scoring(EngineWork):
             **self._plan.prompt_fields(),
             max_tokens=len(self._kept) + max(map(len, tree)) + 1,
             # Penalties steer writing. They would count against a text that repeats a token.
-            sampling=Options(temperature=0, logit_bias=self.request.options.logit_bias),
+            sampling=Options.model_validate(
+                {"temperature": 0, "logit_bias": self.request.options.logit_bias}
+            ),
             random=np.random.default_rng(0),
             kept=list(self._kept),
             candidates=first.candidates,

@@ -111,7 +111,7 @@ class Decider:
 def check_decides(runtime: Runtime) -> None:
     """A model that was trained for decisions has a prompt and a read-out of its own."""
     runtime.check_open()
-    metadata = runtime._engine.weights.metadata  # noqa: SLF001
+    metadata = runtime.metadata
     kind = metadata.get(f"{metadata.get('general.architecture')}.decision.type")
     if kind or "tokenizer.chat_template.systemone" in metadata:
         raise InvalidRequestError(
