@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -15,10 +16,11 @@ from strictcall.server.errors import error_event, error_response, failure_of
 from strictcall.server.event_stream import EventStream, encode_events
 from strictcall.server.json_response import JsonResponse
 from strictcall.server.records import record_of
-from strictcall.server.work import Queued, Stream, Whole, Work
+from strictcall.server.work import Decisions, Queued, Stream, Whole, Work
 from strictcall.wire.fields import Json
 
 _MAX_WARNINGS = 32
+_T = TypeVar("_T")
 
 
 class Answer:
@@ -50,12 +52,13 @@ class Answer:
             case Stream():
                 await self._write_events(work, at_once)
             case Whole(tasks, write):
-                replies: list[Reply] = []
-                for _, group in _groups(tasks, at_once):
-                    replies += await arun_all(group)
+                replies = await _run_in_groups(tasks, at_once)
                 for reply in replies:
                     self._record.note_reply(reply)
                 self._response = await run(lambda: self._json(write(*replies)))
+            case Decisions(questions, respond):
+                decisions = await _run_in_groups(questions, at_once)
+                self._response = await run(lambda: self._json(respond(decisions)))
             case Queued(executor, score):
                 self._response = await run(lambda: self._json(score()), executor)
             case _:
@@ -108,6 +111,13 @@ class Answer:
                     await self._events.write(text)
 
 
-def _groups(tasks: Sequence[Task[Reply]], size: int) -> Iterator[tuple[int, Sequence[Task[Reply]]]]:
+async def _run_in_groups(tasks: Sequence[Task[_T]], size: int) -> list[_T]:
+    results: list[_T] = []
+    for _, group in _groups(tasks, size):
+        results += await arun_all(group)
+    return results
+
+
+def _groups(tasks: Sequence[Task[_T]], size: int) -> Iterator[tuple[int, Sequence[Task[_T]]]]:
     """Each with the index of its first task."""
     return ((first, tasks[first : first + size]) for first in range(0, len(tasks), size))

@@ -15,7 +15,7 @@ from strictcall.errors import InvalidRequestError, StrictCallError
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.retrieval.rankers import ranker_of
-from strictcall.server import generating, scoring, tokens
+from strictcall.server import deciding, generating, scoring, tokens
 from strictcall.server.access import Access, BrowserGuard
 from strictcall.server.body import MAX_BODY_BYTES, MAX_BODY_BYTES_WITH_IMAGES
 from strictcall.server.catalog import Catalog, Models, Task
@@ -39,6 +39,8 @@ _ENDPOINTS: dict[str, tuple[Task | None, Endpoint]] = {
     "/v1/responses/input_tokens": ("chat", generating.count_response_tokens),
     "/v1/messages": ("chat", generating.messages),
     "/v1/messages/count_tokens": ("chat", generating.count_message_tokens),
+    "/v1/decisions": ("chat", deciding.decisions),
+    "/v1/systemone": ("chat", deciding.system_one),
     "/v1/embeddings": ("embed", scoring.embeddings),
     "/v1/rerank": ("rerank", scoring.rerank),
     "/rerank": ("rerank", scoring.rerank),

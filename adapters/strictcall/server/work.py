@@ -15,6 +15,7 @@ from strictcall.messages import Event, Reply, Request
 from strictcall.server.catalog import Served
 from strictcall.server.records import Record
 from strictcall.server.store import ResponseStore
+from strictcall.strategies.decide import Decision
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import Json
 from strictcall.wire.hints import without_idle_reasoning
@@ -79,10 +80,16 @@ class Stream:
 
 
 @dataclass
+class Decisions:
+    tasks: Sequence[Task[Decision]]
+    write: Callable[[list[Decision]], Json]
+
+
+@dataclass
 class Queued:
     executor: Executor
     run: Callable[[], Json]
 
 
-Work = Whole | Stream | Queued | Json
+Work = Whole | Stream | Decisions | Queued | Json
 Endpoint = Callable[[Call], Work]
