@@ -34,6 +34,7 @@ class Decision(NamedTuple):
     answers: dict[str, Answer]
     # The sum of the questions' prompts, each with the state.
     input_tokens: int
+    cached_tokens: int
 
 
 class Decider:
@@ -83,7 +84,8 @@ class Decider:
                 self._questions.items(), replies, priors, strict=True
             )
         }
-        return Decision(answers, sum(reply.usage.prompt_tokens for reply in replies))
+        read = sum(reply.usage.prompt_tokens for reply in replies)
+        return Decision(answers, read, sum(reply.usage.cached_tokens for reply in replies))
 
     def _score(self, base: Request, state: str, question: Question) -> Program[Reply]:
         """The state precedes the question, so that all its questions share it in the cache."""

@@ -125,5 +125,7 @@ def test_a_template_that_only_lists_tools_gets_a_built_in_dialect(script, tmp_pa
 
 @pytest.mark.parametrize("kind", ["image_url", "input_audio", "file", "video"])
 def test_media_is_refused(tiny, kind):
-    with pytest.raises(strictcall.InvalidRequestError, match=f"'{kind}'.*text only"):
+    with pytest.raises(
+        strictcall.InvalidRequestError, match=f"'{kind}'.*(text only|hold its data)"
+    ):
         message(tiny, user([{"type": "text", "text": "See"}, {"type": kind}]))

@@ -136,6 +136,7 @@ def test_structured_output_pickles(script, tiny_path, method):
         ("llama_index.llms.strictcall", "llama_index.core", "llamaindex"),
         ("llama_index.embeddings.strictcall", "llama_index.core", "llamaindex"),
         ("llama_index.postprocessor.strictcall", "llama_index.core", "llamaindex"),
+        ("llama_index.selectors.strictcall", "llama_index.core", "llamaindex"),
     ],
 )
 def test_a_missing_extra_names_its_install_command(module, missing, extra):

@@ -133,7 +133,9 @@ def test_a_wrappers_defaults_do_not_hide_a_modelfile(
     parameters = {"temperature": 0.7, "top_k": 3, "num_predict": 2, "num_ctx": 512, "stop": ["zz"]}
     ollama_pull(TINY, model=weights, params=json.dumps(parameters).encode())
     complete, seen = Runtime._completed, []
-    monkeypatch.setattr(Runtime, "_completed", lambda *it: seen.append(complete(*it)) or seen[-1])
+    monkeypatch.setattr(
+        Runtime, "_completed", lambda *it: seen.append(complete(*it)[0]) or complete(*it)
+    )
     llm = getattr(pytest.importorskip(module), kind)(model_path="ollama:tiny")
     getattr(llm, call)("Hi")
     used = seen[-1].options

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from strictcall.decisions import Decider, Decision
 from strictcall.errors import InvalidRequestError
+from strictcall.messages import Usage
 from strictcall.options.parsing import refuse_unknown
 from strictcall.server.work import Call, Decisions
-from strictcall.strategies.decide import Decider, Decision
 from strictcall.wire import openai_decisions
 from strictcall.wire.fields import (
     Json,
@@ -38,9 +39,9 @@ def decisions(call: Call) -> Decisions:
         with located(f"questions[{index}]"):
             asked.append(openai_decisions.parse_question(question))
 
-    def write(answers: list[Json], tokens: int) -> Json:
+    def write(answers: list[Json], usage: Usage) -> Json:
         written = [it.write(answer) for it, answer in zip(asked, answers, strict=True)]
-        return {"answers": written, "usage": openai_decisions.write_usage(tokens)}
+        return {"answers": written, "usage": openai_decisions.write_usage(usage)}
 
     named = [(it.name or str(index), it.question) for index, it in enumerate(asked)]
     return _work(call, state, named, write)
@@ -54,9 +55,12 @@ def system_one(call: Call) -> Decisions:
     questions = as_object(fields.get("questions"), "questions")
     _check_count(questions)
 
-    def write(answers: list[Json], tokens: int) -> Json:
+    def write(answers: list[Json], usage: Usage) -> Json:
         written = dict(zip(questions, map(_system_one_answer, answers), strict=True))
-        return {"answers": written, "usage": {"input_tokens": tokens, "output_tokens": 0}}
+        return {
+            "answers": written,
+            "usage": {"input_tokens": usage.prompt_tokens, "output_tokens": 0},
+        }
 
     return _work(call, fields.get("state"), list(questions.items()), write)
 
@@ -78,7 +82,7 @@ def _work(
     call: Call,
     state: Any,
     questions: Sequence[tuple[str, Any]],
-    write: Callable[[list[Json], int], Json],
+    write: Callable[[list[Json], Usage], Json],
 ) -> Decisions:
     """Each question is a task, so that one request does not take every sequence."""
     runtime, timeout = call.served.runtime, call.fields.get("timeout")
@@ -89,7 +93,8 @@ def _work(
 
     def respond(found: list[Decision]) -> Json:
         call.record.prompt_tokens = tokens = sum(it.input_tokens for it in found)
+        call.record.cached_tokens = cached = sum(it.cached_tokens for it in found)
         answers = [answer for it in found for answer in it.answers.values()]
-        return {"model": call.model_name, **write(answers, tokens)}
+        return {"model": call.model_name, **write(answers, Usage(tokens, 0, cached))}
 
     return Decisions([decider.task(state) for decider in deciders], respond)

@@ -9,13 +9,13 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+from strictcall.decisions import Decision
 from strictcall.driver import Task
 from strictcall.errors import InvalidRequestError
 from strictcall.messages import Event, Reply, Request
 from strictcall.server.catalog import Served
 from strictcall.server.records import Record
 from strictcall.server.store import ResponseStore
-from strictcall.strategies.decide import Decision
 from strictcall.wire.errors import Failure
 from strictcall.wire.fields import Json
 from strictcall.wire.hints import without_idle_reasoning

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from strictcall import exact_json
 from strictcall.errors import InvalidRequestError
+from strictcall.messages import Usage
 from strictcall.options.parsing import refuse_unknown
 from strictcall.wire import hints
 from strictcall.wire.fields import Json, as_list, as_object, located, string_at, without_nulls
@@ -78,14 +79,13 @@ def parse_question(given: Any) -> Asked:
     return Asked(name, question | {"criteria": levels}, labels)
 
 
-def write_usage(input_tokens: int) -> Json:
-    """The SDK requires the details. A decision does not count what the cache held."""
+def write_usage(usage: Usage) -> Json:
     return {
-        "input_tokens": input_tokens,
-        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "input_tokens": usage.prompt_tokens,
+        "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
         "output_tokens": 0,
         "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": input_tokens,
+        "total_tokens": usage.prompt_tokens,
     }
 
 

@@ -14,8 +14,8 @@ from strictcall import InvalidRequestError
 from strictcall.cancellation import on_thread
 from strictcall.compat.arguments import Arguments, split
 from strictcall.compat.wrapper import Wrapper
+from strictcall.decisions import check_decides
 from strictcall.model import runtime_of
-from strictcall.strategies.decide import check_decides
 
 
 class LlamaCPPSelector(Wrapper, BaseSelector):
