@@ -19,6 +19,12 @@ class Field:
 
     confidence: float
     """From 0 to 1: how likely the model itself found what stands there."""
+    start: int | None = None
+    """With `per="document"`, the offset at which the document spells the value, if it does."""
+    end: int | None = None
+    """The offset after that."""
+    page: int | None = None
+    """The page of `start`, from 1. None where the document has no pages."""
 
 
 @dataclass(frozen=True, kw_only=True)

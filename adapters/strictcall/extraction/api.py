@@ -9,7 +9,9 @@ from tqdm.auto import tqdm
 
 from strictcall.errors import ExtractionWarning, InvalidRequestError, warn
 from strictcall.extraction.checkpoint import Checkpoint
-from strictcall.extraction.pieces import Splitter, as_documents
+from strictcall.extraction.document_reader import DocumentReader
+from strictcall.extraction.document_run import DocumentRun
+from strictcall.extraction.pieces import Splitter, as_documents, checked_overlap
 from strictcall.extraction.prompts import Questions
 from strictcall.extraction.reader import PieceReader, check_options
 from strictcall.extraction.run import Failure, Run
@@ -34,6 +36,8 @@ _FAILURES_NAMED = 20
 class ExtractOptions(RequestOptions, total=False):
     """What `extract` takes besides the options of a call."""
 
+    per: Literal["item", "document"]
+    """Whether a result is each item of a document, as by default, or its one record."""
     instructions: str
     """Added to the question about each piece, such as "Only orders that were cancelled."."""
     piece_tokens: int | None
@@ -103,14 +107,27 @@ def extract(
             all the other results, and its notes name the other failures.
         **options: `instructions`, `piece_tokens`, `overlap_tokens`, `progress`, and the options
             of a call. `temperature` is 0 unless you give it. Each of `examples` pairs a text
-            with its item, or with the list of its items, which may be empty.
+            with its item, or with the list of its items, which may be empty. With
+            `per="document"`, each document gives one record, whose `fields` say where its values
+            stand, and a document that fails raises in its turn.
 
     Returns:
         A `Result` for each item, in the order of the documents. Its `source` is the position of
         the document, and the offsets of its quotes are into that document's whole text.
     """
     outcomes = outcomes_of(model, item_type, documents, checkpoint, options)
-    return _with_errors(outcomes) if return_exceptions else _raising_last(outcomes)
+    if return_exceptions:
+        return _with_errors(outcomes)
+    return _raising(outcomes) if options.get("per") == "document" else _raising_last(outcomes)
+
+
+def _raising(outcomes: abc.Generator[Result[Any] | Failure]) -> abc.Generator[Result[Any]]:
+    """To go on after a failure would pair each later record with the wrong document."""
+    with contextlib.closing(outcomes):
+        for outcome in outcomes:
+            if isinstance(outcome, Failure):
+                raise _error_of(outcome)
+            yield outcome
 
 
 def _with_errors(outcomes: abc.Generator[Result[Any] | Failure]) -> abc.Generator[Any]:
@@ -168,24 +185,31 @@ def outcomes_of(
     """What would fail every piece fails here, before the first is read."""
     model, defaults = _model_of(given)
     runtime, fields, sources = runtime_of(model), dict(options), as_documents(documents)
-    questions = Questions(item_type, fields.pop("instructions", ""))
+    instructions, per = fields.pop("instructions", ""), fields.pop("per", "item")
+    if per not in ("item", "document"):
+        raise InvalidRequestError(f"per must be 'item' or 'document', not {per!r:.80}.")
+    questions = Questions(item_type, instructions)
     progress = fields.pop("progress", None)
     size, overlap = _count(fields, "piece_tokens", 8), _count(fields, "overlap_tokens", 0)
     chosen = {name: value for name, value in fields.items() if value is not None}
-    if "examples" in chosen:
+    if "examples" in chosen and per == "item":
         chosen["examples"] = questions.as_examples(chosen["examples"])
-    request = parse_request((), {"temperature": 0, **defaults, **chosen})
-    reader = PieceReader(runtime, questions, check_options(request))
-    size = reader.piece_tokens(size)
-    overlap = min(size // 4, 64) if overlap is None else overlap
-    if 2 * overlap > size:
-        raise InvalidRequestError(f"overlap_tokens={overlap} is over half of a piece ({size}).")
-    splitter = Splitter(reader.count_tokens, size, overlap)
-    saved = (
-        None
-        if checkpoint is None
-        else Checkpoint(checkpoint, reader.identity(), reader.format_1_identity())
-    )
+    checked = check_options(parse_request((), {"temperature": 0, **defaults, **chosen}))
+    run: Run | DocumentRun
+    if per == "document":
+        whole = DocumentReader(runtime, item_type, instructions, checked, (size, overlap))
+        saved = None if checkpoint is None else Checkpoint(checkpoint, whole.identity(), None)
+        run = DocumentRun(runtime, whole, saved)
+    else:
+        reader = PieceReader(runtime, questions, checked)
+        size = reader.piece_tokens(size)
+        splitter = Splitter(reader.count_tokens, size, checked_overlap(size, overlap))
+        saved = (
+            None
+            if checkpoint is None
+            else Checkpoint(checkpoint, reader.identity(), reader.format_1_identity())
+        )
+        run = Run(runtime, reader, splitter, saved)
 
     def outcomes() -> abc.Generator[Result[Any] | Failure]:
         total = len(sources) if isinstance(sources, abc.Sized) else None
@@ -195,7 +219,7 @@ def outcomes_of(
             def show(reached: float) -> None:
                 bar.update(reached - bar.n)
 
-            yield from Run(runtime, reader, splitter, saved).outcomes(sources, show)
+            yield from run.outcomes(sources, show)
 
     return outcomes()
 

@@ -75,7 +75,7 @@ class Locator:
         locations = []
         for text in texts:
             values = stated(text)
-            mentions = {path: found for path in values if (found := self._mentions(values[path]))}
+            mentions = {path: found for path in values if (found := self.mentions(values[path]))}
             free = {
                 path: {span for span in spans if (path, span) not in taken}
                 for path, spans in mentions.items()
@@ -93,7 +93,7 @@ class Locator:
 
     def spells(self, value: Any) -> bool:
         """Whether the text spells the value, or any that is nested in it."""
-        return any(map(self._mentions, stated(exact_json.dumps(value)).values()))
+        return any(map(self.mentions, stated(exact_json.dumps(value)).values()))
 
     def without(self, locations: Sequence[Location]) -> list[str]:
         """The parts of the text that are left without the rows of these items."""
@@ -114,7 +114,7 @@ class Locator:
             position = max(position, end)
         return [part.strip() for part in parts if WORD.search(part)]
 
-    def _mentions(self, value: Any) -> list[Span]:
+    def mentions(self, value: Any) -> list[Span]:
         if exact_json.is_number(value) or (isinstance(value, str) and _NUMERIC.fullmatch(value)):
             return sorted(self._numbers.get(Decimal(value).copy_abs(), ()))
         if not isinstance(value, str):
@@ -125,7 +125,7 @@ class Locator:
         words = sorted(WORD.findall(value), key=len, reverse=True)
         if not words or words == [value]:
             return []
-        return min(map(self._mentions, words), key=len)
+        return min(map(self.mentions, words), key=len)
 
     def _row(self, span: Span) -> int:
         return bisect.bisect(self._row_starts, span.start) - 1

@@ -68,6 +68,13 @@ class Splitter:
         return start + len(body) - len(end) + self._windows.chunk_indices(end)[-1][0]
 
 
+def checked_overlap(size: int, asked: int | None) -> int:
+    overlap = min(size // 4, 64) if asked is None else asked
+    if 2 * overlap > size:
+        raise InvalidRequestError(f"overlap_tokens={overlap} is over half of a piece ({size}).")
+    return overlap
+
+
 def _unwrapped(paragraph: re.Match[str]) -> str:
     """Of the same length. The library would cut at a line's end sooner than at a sentence's."""
     text = paragraph[0]

@@ -38,8 +38,8 @@ _ROOM = 4
 # Items that the piece does not spell out stand, unless the model gives its "Yes" less than this.
 _DOUBT = 0.15
 _YES_OR_NO = as_output(Choice(["Yes", "No"]))
-_NO_EXAMPLES = {"examples": None, "example_ranker": None}
-_CHANGE_NO_REPLY = {"timeout", "cache_prompt", "cache_salt", "max_tools", "tool_ranker"}
+NO_EXAMPLES = {"examples": None, "example_ranker": None}
+CHANGE_NO_REPLY = {"timeout", "cache_prompt", "cache_salt", "max_tools", "tool_ranker"}
 
 
 class PieceReader:
@@ -52,7 +52,7 @@ class PieceReader:
         trial = runtime.prepare(self._for_items(["."]))
         if options.examples:
             # They give way to a piece, so they do not make it smaller.
-            trial = runtime.prepare(self._for_items(["."]).with_options(**_NO_EXAMPLES))
+            trial = runtime.prepare(self._for_items(["."]).with_options(**NO_EXAMPLES))
         self._fixed_tokens = trial.prompt_tokens
         self._with_defaults = trial.request.options
         # Conflicts count only in the items that are handed on, from a checkpoint too.
@@ -83,7 +83,7 @@ class PieceReader:
 
     def identity(self) -> str:
         """All that decides the replies, apart from the piece."""
-        options = self._given.model_dump(exclude=_CHANGE_NO_REPLY, exclude_unset=True)
+        options = self._given.model_dump(exclude=CHANGE_NO_REPLY, exclude_unset=True)
         return self._describe([self._runtime.identity, self._questions.items.key], options)
 
     def format_1_identity(self) -> str | None:
@@ -187,7 +187,7 @@ class PieceReader:
         request = self._for_items(parts, examples=examples)
         request = dataclasses.replace(request, output=self._questions.array(count))
         # The user's examples may have more items than this array.
-        reply = yield from self._ask(request.with_options(on_conflict="allow", **_NO_EXAMPLES))
+        reply = yield from self._ask(request.with_options(on_conflict="allow", **NO_EXAMPLES))
         locator, record = Locator("\n".join(parts)), record_of(reply)
         locations = locator.locate(entry.text for entry in record)
         if said_no:

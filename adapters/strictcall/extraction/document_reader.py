@@ -1,0 +1,241 @@
+"""Gets the one record of a document from the model: whole, or field by field."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from strictcall import exact_json, pointer
+from strictcall.coercion import Conventions, means_absent
+from strictcall.driver import Program
+from strictcall.errors import (
+    ContextOverflowError,
+    InvalidRequestError,
+    InvalidResultError,
+    RepetitionError,
+    TruncatedError,
+)
+from strictcall.examples import Examples
+from strictcall.extraction.fields import RecordField, RecordQuestion, fields_in
+from strictcall.extraction.findings import Findings
+from strictcall.extraction.items import Item, merge
+from strictcall.extraction.mentions import Mentions, is_stated
+from strictcall.extraction.pieces import Piece, Splitter, checked_overlap
+from strictcall.extraction.prompts import Questions
+from strictcall.extraction.reader import CHANGE_NO_REPLY, NO_EXAMPLES, PieceReader
+from strictcall.messages import Conflict, Reply, Request
+from strictcall.options.request import Options
+from strictcall.outputs.types import JsonSchema
+from strictcall.result import result_of
+from strictcall.retrieval.keywords import KeywordIndex, terms
+from strictcall.runtime import Runtime
+from strictcall.schema.check.places import Place
+
+# A change to how records are found or kept needs a new one, so that none is taken for another.
+_VERSION = "document 1"
+_PASSAGE_TOKENS, _SHORTEST_PASSAGE, _PASSAGES = 160, 32, 3
+_MOST_RESERVED = 1024
+# Each is rendered before the first runs.
+_PIECES_AT_ONCE = 16
+_UNSTATED = "unstated"
+
+
+class DocumentReader:
+    def __init__(
+        self,
+        runtime: Runtime,
+        item_type: object,
+        instructions: str,
+        options: Options,
+        sizes: tuple[int | None, int | None],
+    ) -> None:
+        """`sizes` are `piece_tokens` and `overlap_tokens`."""
+        self._runtime = runtime
+        self._instructions = instructions
+        self._sizes = sizes
+        self._closed = not isinstance(item_type, JsonSchema) or item_type.closed
+        self.schema = Questions(item_type, instructions).item
+        self._question = RecordQuestion(self.schema, instructions)
+        self._pairs = Examples.of(options.examples or ())
+        self._options = options
+        self._for_whole = self._with_examples(self._question.as_examples(self._pairs))
+        # What would fail every document fails here.
+        runtime.prepare(self._request(self._question, ["."], self._for_whole))
+        bare = options.model_copy(update=NO_EXAMPLES)
+        trial = runtime.prepare(self._request(self._question, ["."], bare))
+        self._with_defaults = trial.request.options
+        self.on_conflict = self._with_defaults.on_conflict
+        if self.on_conflict in ("warn", "tell"):
+            # The warning comes with the record, from a checkpoint too.
+            self._options = options.model_copy(update={"on_conflict": "allow"})
+            self._for_whole = self._for_whole.model_copy(update={"on_conflict": "allow"})
+        room = runtime.context_size - trial.prompt_tokens
+        self._most_tokens = room - min(options.max_tokens or _MOST_RESERVED, room // 4)
+        self._passage = sizes[0] or max(_SHORTEST_PASSAGE, min(_PASSAGE_TOKENS, room // 4))
+        if self._passage > self._most_tokens:
+            raise ContextOverflowError(
+                f"The instructions and the schema take {trial.prompt_tokens} of the context's "
+                f"{runtime.context_size} tokens, which leaves too few for a passage of "
+                f"{self._passage} and the reply. Raise n_ctx."
+            )
+        self._splitter = self._splitter_of(self._passage)
+
+    def identity(self) -> str:
+        """All that decides a record, apart from the document."""
+        options = self._options.model_dump(
+            exclude={*CHANGE_NO_REPLY, "examples"}, exclude_unset=True
+        )
+        chosen, runtime = self._with_defaults, self._runtime
+        facts = [_VERSION, runtime.identity, runtime.context_size, self.schema.key, self._sizes]
+        facts += [self._question.about("")[0].content, [tuple(it) for it in self._pairs], options]
+        facts += [chosen.on_conflict, chosen.locale, chosen.timezone]
+        return json.dumps(facts, sort_keys=True, default=repr)
+
+    def read(self, source: int, text: str) -> Program[Findings]:
+        if not text.strip():
+            raise InvalidRequestError("The document has no text.")
+        pieces = list(self._splitter.pieces(source, text))
+        if self._count_tokens(text) <= self._most_tokens:
+            try:
+                return (yield from self._read_whole(Piece(source, 0, text)))
+            except TruncatedError as error:
+                # Otherwise the text left too little of the context for a long record.
+                if isinstance(error, RepetitionError) or self._with_defaults.max_tokens:
+                    raise
+        found = Findings()
+        index = KeywordIndex(terms(piece.text) for piece in pieces)
+        for field in self._fields:
+            if field.is_list:
+                yield from self._gather(field, Piece(source, 0, text), found)
+            else:
+                yield from self._look_up(field, pieces, index, found)
+        return found
+
+    @cached_property
+    def _fields(self) -> list[RecordField]:
+        return fields_in(self.schema, self._closed)
+
+    def _read_whole(self, whole: Piece) -> Program[Findings]:
+        request = self._request(self._question, [whole.text], self._for_whole)
+        reply: Reply = yield from self._runtime.reply_to(request)
+        found = Findings(exact_json.loads(reply.text))
+        found.count(reply.usage, reply.timings)
+        found.add(result_of(reply, constrained=True))
+        if not isinstance(found.value, dict):
+            return found
+        mentions = Mentions(whole, self._with_defaults.locale)
+        for name, value in list(found.value.items()):
+            if self._is_stated(name, value, reply, [whole]):
+                found.add_spans(mentions.of_field(name, value))
+            else:
+                self._leave_empty(name, value, found, "The document does not state")
+        return found
+
+    def _look_up(
+        self, field: RecordField, pieces: list[Piece], index: KeywordIndex, found: Findings
+    ) -> Program[None]:
+        question = RecordQuestion(field.alone(), self._instructions)
+        pairs = [(text, {field.name: answer.get(field.name)}) for text, answer in self._pairs]
+        options = self._with_examples(question.as_examples(pairs))
+        scores = index.scores(terms(field.query))
+        count = min(_PASSAGES, self._most_tokens // self._passage)
+        ranked = sorted(range(len(pieces)), key=lambda at: -scores[at])
+        best = [at for at in ranked[:count] if scores[at] > 0]
+        # Titles, dates and names often stand there without a word for what they are.
+        ends = list(dict.fromkeys([0, len(pieces) - 1, min(1, len(pieces) - 1)]))[:count]
+        value = None
+        for positions in filter(None, (best, ends)):
+            passages = [pieces[at] for at in sorted(positions)]
+            request = self._request(question, [it.text for it in passages], options)
+            reply: Reply = yield from self._runtime.reply_to(request)
+            found.count(reply.usage, reply.timings)
+            value = exact_json.loads(reply.text)[field.name]
+            if self._is_stated(field.name, value, reply, passages):
+                found.value[field.name] = value
+                found.add(result_of(reply, constrained=True))
+                # The best passage comes last, so that its places stay.
+                for at in reversed(positions):
+                    mentions = Mentions(pieces[at], self._with_defaults.locale)
+                    found.add_spans(mentions.of_field(field.name, value))
+                return
+        self._leave_empty(field.name, value, found, "No passage was found that states")
+
+    def _gather(self, field: RecordField, whole: Piece, found: Findings) -> Program[None]:
+        questions = Questions(field.item_type(), self._instructions)
+        pairs = [(text, answer.get(field.name) or []) for text, answer in self._pairs]
+        options = self._with_examples(questions.as_examples(pairs))
+        reader = PieceReader(self._runtime, questions, options)
+        splitter = self._splitter_of(reader.piece_tokens(self._sizes[0]))
+        pieces = list(splitter.pieces(whole.source, whole.text))
+        items: list[Item] = []
+        held: list[Item] = []
+        for first in range(0, len(pieces), _PIECES_AT_ONCE):
+            some = pieces[first : first + _PIECES_AT_ONCE]
+            records = yield [reader.read(piece) for piece in some]
+            for piece, record in zip(some, records, strict=True):
+                if record:
+                    found.count(record[0].usage, record[0].timings)
+                settled, held = merge(held, reader.items(piece, record))
+                items += settled
+        values = found.value[field.name] = []
+        seen = set()
+        for item in items + held:
+            stated = item.location.values
+            key = exact_json.dumps(stated, sort_keys=True)
+            # A name that comes again is the same name. A row with an amount is another row.
+            is_row = item.location.spans and any(map(_is_amount, stated.values()))
+            if key in seen and (field.is_unique or not is_row):
+                continue
+            seen.add(key)
+            path = f"{field.path}/{len(values)}"
+            values.append(exact_json.loads(item.result.text))
+            found.add(item.result, path)
+            mentions = Mentions(item.piece, self._with_defaults.locale)
+            found.add_spans(mentions.of_item(item.location), path)
+
+    def _is_stated(self, name: str, value: Any, reply: Reply, parts: Sequence[Piece]) -> bool:
+        path, chosen = pointer.step(name), self._with_defaults
+        if any(it.path == path and means_absent(it.wanted) for it in reply.conflicts):
+            return False
+        conventions = Conventions(chosen.locale, chosen.timezone, [it.text for it in parts])
+        return is_stated(value, Place(self.schema, (name,)), conventions)
+
+    def _leave_empty(self, name: str, value: Any, found: Findings, cause: str) -> None:
+        place, path = Place(self.schema, (name,)), pointer.step(name)
+        if not (place.nullable or place.optional):
+            wrote = "" if means_absent(value) else f" The model wrote {value!s:.80}."
+            raise InvalidResultError(
+                f"{cause} {name!r}, which the schema requires.{wrote} "
+                "If it may be missing, let it be null."
+            )
+        found.value[name] = None
+        if not place.nullable:
+            del found.value[name]
+        if value is not None:
+            found.fields.pop(path, None)
+        if not means_absent(value):
+            reason = "the text does not state it"
+            wanted = exact_json.plain(value)
+            found.conflicts.append(Conflict(path, wanted, None, _UNSTATED, reason=reason))
+
+    def _request(self, question: RecordQuestion, parts: list[str], options: Options) -> Request:
+        if question.schema.has_quotes:
+            options = options.model_copy(update={"sources": tuple(parts)})
+        request = Request(question.about("\n\n".join(parts)), options, output=question.schema)
+        return dataclasses.replace(request, truncation="value", with_confidence=True)
+
+    def _with_examples(self, examples: Examples) -> Options:
+        return self._options.model_copy(update={"examples": examples} if examples else {})
+
+    def _splitter_of(self, size: int) -> Splitter:
+        return Splitter(self._count_tokens, size, checked_overlap(size, self._sizes[1]))
+
+    def _count_tokens(self, text: str) -> int:
+        return len(self._runtime.vocabulary.encode_text(text))
+
+
+def _is_amount(value: Any) -> bool:
+    """A `Decimal` may be written as a string."""
+    is_digits = isinstance(value, str) and value.lstrip("-").replace(".", "", 1).isdecimal()
+    return is_digits or exact_json.is_number(value)
