@@ -23,11 +23,12 @@ class RecordQuestion:
     def __init__(self, schema: Schema, instructions: str) -> None:
         self.schema = schema
         about = walk.top(schema.json_schema)
-        self.names = list(walk.part(about, "properties"))
-        listed = f" Fields: {', '.join(self.names)}." if self.names else ""
+        names = list(walk.part(about, "properties"))
+        listed = f" Fields: {', '.join(names)}." if len(names) > 1 else ""
+        # Told to write null for what is not stated, a small model writes it for everything.
         self._asked = (
             f"Extract the {_described(about.get('title') or 'record', about)} from the text."
-            f"{listed} Use null for what the text does not state. {instructions}"
+            f"{listed} {instructions}"
         ).strip()
 
     def about(self, text: str) -> tuple[Message, ...]:

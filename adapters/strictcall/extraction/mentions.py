@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from strictcall import exact_json, pointer
@@ -31,9 +32,11 @@ def is_stated(value: Any, place: Place, conventions: Conventions) -> bool:
         return True
     if means_absent(value):
         return False
-    if is_mentioned(value, conventions):
+    # A `Decimal` may be written as a string.
+    is_digits = isinstance(value, str) and _NUMERIC.fullmatch(value)
+    if is_mentioned([value, Decimal(value)] if is_digits else value, conventions):
         return True
-    if not isinstance(value, str) or _NUMERIC.fullmatch(value) or _ISO_DAY.fullmatch(value):
+    if not isinstance(value, str) or is_digits or _ISO_DAY.fullmatch(value):
         return False
     if place.patterned or _CODE.fullmatch(value):
         return True
