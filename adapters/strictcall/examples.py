@@ -69,7 +69,7 @@ class Examples(Sequence[Example]):
             text = pydantic_core.to_json(pairs)
         except ValueError:
             return cls(pairs)
-        key: Hashable = hashlib.sha256(text).digest(), tuple(type(answer) for _, answer in pairs)
+        key: Any = hashlib.sha256(text).digest(), tuple(type(answer) for _, answer in pairs)
         with _known_lock:
             found = _known.get(key)
         if found is None:

@@ -81,7 +81,7 @@ class ChatLlamaCpp(Generating, BaseChatModel):
         chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
         return self.bind(tools=described, **chosen, **kwargs)
 
-    def bind(self, **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
+    def bind(self, **kwargs: Any) -> Any:
         """LangChain's method. `examples` are read once, and a bad one raises here."""
         if kwargs.get("examples") is not None:
             with standard_errors():

@@ -178,7 +178,8 @@ class DocumentReader:
                     found.count(record[0].usage, record[0].timings)
                 settled, held = merge(held, reader.items(piece, record))
                 items += settled
-        values = found.value[field.name] = []
+        values: list[Any] = []
+        found.value[field.name] = values
         seen = set()
         for item in items + held:
             stated = item.location.values
