@@ -80,7 +80,10 @@ def main():
     arguments = parser.parse_args()
     with strictcall.Model(arguments.model, seed=0) as model:
         for part in arguments.parts:
-            report.publish(f"{arguments.model} {part}", parts[part](model, arguments), PAGE)
+            is_kept = (arguments.model, part) == ("granite", "slots")
+            report.publish(
+                "granite slots" if is_kept else None, parts[part](model, arguments), PAGE
+            )
 
 
 if __name__ == "__main__":

@@ -79,7 +79,9 @@ class ChatLlamaCpp(Generating, BaseChatModel):
             described = describe_tools(tools)
             parse_tool_choice(tool_choice, parse_tools(list(map(to_tool, described))))
         chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
-        return self.bind(tools=described, **chosen, **kwargs)
+        bound: Runnable[LanguageModelInput, AIMessage]
+        bound = self.bind(tools=described, **chosen, **kwargs)
+        return bound
 
     def bind(self, **kwargs: Any) -> Any:
         """LangChain's method. `examples` are read once, and a bad one raises here."""
