@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
@@ -79,9 +79,8 @@ class ChatLlamaCpp(Generating, BaseChatModel):
             described = describe_tools(tools)
             parse_tool_choice(tool_choice, parse_tools(list(map(to_tool, described))))
         chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
-        bound: Runnable[LanguageModelInput, AIMessage]
         bound = self.bind(tools=described, **chosen, **kwargs)
-        return bound
+        return cast("Runnable[LanguageModelInput, AIMessage]", bound)
 
     def bind(self, **kwargs: Any) -> Any:
         """LangChain's method. `examples` are read once, and a bad one raises here."""
