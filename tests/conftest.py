@@ -1,5 +1,7 @@
+import itertools
 import os
 
+import numpy as np
 import pytest
 
 import strictcall
@@ -14,6 +16,15 @@ def pytest_configure(config):
     if worker and hasattr(os, "sched_setaffinity"):
         cpus, index = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
         os.sched_setaffinity(0, cpus[index :: worker["workercount"]] or cpus)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_sampling(monkeypatch):
+    """Unseeded requests differ from one another, but are the same in every run of a test."""
+    seeded, seeds = np.random.default_rng, itertools.count()
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed=None: seeded(next(seeds) if seed is None else seed)
+    )
 
 
 @pytest.fixture(scope="session")

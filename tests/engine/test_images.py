@@ -51,7 +51,8 @@ def turn(*parts):
 
 def ask(model, *parts):
     """The five best log-probabilities of the first token, and the reply's usage."""
-    reply = model.create_chat_completion(turn(*parts), max_tokens=1, logprobs=True, top_logprobs=5)
+    options = {"max_tokens": 1, "temperature": 0, "logprobs": True, "top_logprobs": 5}
+    reply = model.create_chat_completion(turn(*parts), **options)
     (first,) = reply["choices"][0]["logprobs"]["content"]
     return [it["logprob"] for it in first["top_logprobs"]], reply["usage"]
 
