@@ -109,7 +109,6 @@ REFUSED = {
         "conversation": "conv_1",
         "moderation": {"model": "any"},
         "prompt": {"id": "pmpt_1"},
-        "truncation": "auto",
     },
     MESSAGES: {
         "compaction": {"type": "summarize"},

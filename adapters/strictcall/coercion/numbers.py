@@ -104,7 +104,7 @@ def mentioned(conventions: Conventions) -> set[Decimal]:
         # "1,2,3" is no number, but holds three.
         numbers = [*_parsed(digits).values()] or map(Decimal, regex.findall(r"\d+", digits))
         found.update(_scaled(number, power) for number in numbers for power in powers)
-    return found
+    return found | {abs(Decimal(it[0])) for it in _SCIENTIFIC.finditer(text)}
 
 
 def _without_sign(before: str, after: str) -> tuple[str, str, bool]:

@@ -25,8 +25,11 @@ from strictcall.wire.openai_responses.history import parse_items
 from strictcall.wire.openai_responses.response import ResponseOptions
 from strictcall.wire.openai_responses.tools import Toolset
 
-_OWN = ("include", "instructions", "max_output_tokens", "reasoning", "stream_options", "text")
-_NEUTRAL = {"background": False, "truncation": "disabled"}
+_OWN = (
+    *("include", "instructions", "max_output_tokens", "reasoning"),
+    *("stream_options", "text", "truncation"),
+)
+_NEUTRAL = {"background": False}
 _HINTS = {
     **dict.fromkeys(
         ("access_programs", "background_options", "client_metadata", "storage_routing"),
@@ -62,6 +65,7 @@ def parse_response_request(
     fields.pop("instructions", None)
     restate(fields, "max_tokens", fields.pop("max_output_tokens", None), "max_output_tokens")
     _restate_text(fields)
+    _restate_truncation(fields)
     included = _included(fields)
     restate(fields, "logprobs", _LOGPROBS in included or None, "include")
     reasoning = _restate_reasoning(fields)
@@ -96,6 +100,14 @@ def _restate_text(fields: Json) -> None:
                 "{'type': 'json_schema', 'schema': {...}}."
             )
     restate(fields, "response_format", shape, "text.format")
+
+
+def _restate_truncation(fields: Json) -> None:
+    truncation = fields.pop("truncation", None)
+    if truncation not in (None, "auto", "disabled"):
+        raise InvalidRequestError("truncation is 'auto' or 'disabled'.")
+    if truncation:
+        restate(fields, "on_overflow", "trim" if truncation == "auto" else "raise", "truncation")
 
 
 def _restate_reasoning(fields: Json) -> Json:

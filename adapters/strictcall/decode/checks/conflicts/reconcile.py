@@ -205,7 +205,10 @@ def _unwrapped(node: Node, path: Path, place: Place) -> Node:
 
 
 def _is_remark(node: Node, place: Place) -> bool:
-    is_sentence = isinstance(node.scalar, str) and len(node.scalar.split()) > 2
+    """A sentence, where a name such as "Rio de Janeiro" may be the answer that the schema lacks."""
+    words = node.scalar.split() if isinstance(node.scalar, str) else []
+    plain = sum(word.islower() for word in words)
+    is_sentence = plain > 2 or (plain > 0 and words[-1].endswith((".", "!", "?")))
     return is_sentence and place.refusal(node.scalar) is not None
 
 
