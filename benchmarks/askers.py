@@ -1,7 +1,7 @@
 """Puts questions to strictcall and its peers, and keeps every reply on disk.
 
-A question is the fields of an OpenAI chat request. A reply is a dict of `text`, `calls` and
-`conflicts`, or of `error`.
+A question is the fields of an OpenAI chat request. A reply is a dict of `text`, `calls`,
+`conflicts` and `confidences`, or of `error`.
 """
 
 import hashlib
@@ -85,7 +85,8 @@ class Asker:
         except Exception as error:  # Whatever a contender raises is a wrong answer, and is counted.
             return {"error": f"{type(error).__name__}: {error}"[:300]}
         text = choice["message"].get("content") or ""
-        return {"text": text, "calls": calls, "conflicts": choice.get("conflicts", [])}
+        notes = {name: choice.get(name, []) for name in ("conflicts", "confidences")}
+        return {"text": text, "calls": calls, **notes}
 
 
 def _version(name):

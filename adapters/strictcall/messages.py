@@ -20,6 +20,8 @@ FinishReason = Literal["stop", "length", "tool_calls"]
 # The keyword of a conflict about which tool is called, and the reason of one that has two readings.
 TOOL = "tool"
 AMBIGUOUS = "it can be read in more than one way"
+# The keyword of a conflict about a required value that nobody gave.
+INVENTED = "invented"
 # What the caller is handed. A "reply" says how it ended. A bare "value" cannot, so cut-off text
 # counts only if it is whole as it stands; for a "finished value", not even then.
 TruncationPolicy = Literal["reply", "value", "finished value"]

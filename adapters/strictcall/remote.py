@@ -27,7 +27,7 @@ _RESERVED = ("tools", "functions", "messages", "model", "stream", *READERS)
 _TEACHING = ("examples", "example_ranker")
 _NOT_OPENAIS = (
     *("grammar", "structured_outputs", "sources"),
-    *("on_conflict", "locale", "timezone", "cache_salt", "on_overflow"),
+    *("on_conflict", "locale", "timezone", "cache_salt", "check_invented", "on_overflow"),
 )
 
 

@@ -135,6 +135,8 @@ class Generating(Loading, GenerativeWrapper):
     on_length: Literal["raise", "close"] | None = None
     on_conflict: Literal["warn", "raise", "allow", "tell"] | None = None
     """For a value that the schema refuses. By default no call or result is returned with it."""
+    check_invented: bool | None = None
+    """False lets a call through although nobody gave one of its required values."""
     on_overflow: Literal["raise", "trim"] | None = None
     """With "trim", a long conversation loses old tool results and turns, and goes on."""
     locale: str | None = None

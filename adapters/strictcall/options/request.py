@@ -40,6 +40,8 @@ class ModelDefaults(TypedDict, total=False):
     """How many of the reply's tokens count as recent: 64, or all for -1."""
     on_conflict: Annotated[OnConflict | None, Option()]
     """What happens when the model wants a value that the schema refuses."""
+    check_invented: Annotated[bool | None, Option(True)]
+    """Whether a call with a required value that nobody gave is withdrawn, so the model asks."""
     on_overflow: Annotated[Literal["raise", "trim"] | None, Option("raise")]
     """What happens to a conversation that has outgrown the context."""
     locale: Annotated[str | None, Option(checked=_Locale)]

@@ -17,17 +17,20 @@ def typed_answer(ask: Ask, request: Request) -> Program[Reply]:
     return (yield from ask(_asking_for(request, reply.prose))).after(reply)
 
 
-def _asking_for(request: Request, prose: str) -> Request:
-    """No tool can act in it."""
-    results = tuple(tool for tool in request.callable_tools if tool.is_result)
+def without_actions(request: Request) -> Request:
+    """The reply can only be an answer: text, a typed result, or a call that stands for one."""
     if not request.must_call:
-        request, question = dataclasses.replace(request, tool_choice="none"), _AS_JSON
-    else:
-        question = _AS_CALL.format(" or ".join(tool.name for tool in results), prose)
-        if len(results) == 1:
-            request = dataclasses.replace(request, tool_choice=results[0])
-        else:
-            request = dataclasses.replace(request, tools=results, parallel_calls=False)
+        return dataclasses.replace(request, tool_choice="none")
+    results = tuple(tool for tool in request.callable_tools if tool.is_result)
+    if len(results) == 1:
+        return dataclasses.replace(request, tool_choice=results[0])
+    return dataclasses.replace(request, tools=results, parallel_calls=False)
+
+
+def _asking_for(request: Request, prose: str) -> Request:
+    request = without_actions(request)
     if not prose:
         return request
+    names = " or ".join(tool.name for tool in request.callable_tools)
+    question = _AS_CALL.format(names, prose) if request.must_call else _AS_JSON
     return request.followed_by(Message("assistant", prose), Message("user", question))

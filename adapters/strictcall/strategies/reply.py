@@ -8,6 +8,7 @@ from strictcall.driver import Ask, Program, complete
 from strictcall.errors import ShortenedWarning
 from strictcall.messages import Conflict, Reply, Request, ToolCall
 from strictcall.strategies.answer_prompt import typed_answer
+from strictcall.strategies.invented import checks_invented, find_invented
 from strictcall.strategies.loops import notice_loop
 from strictcall.strategies.quotes import with_citations
 from strictcall.strategies.tell import conflict_warnings, tell
@@ -20,6 +21,8 @@ def reply_to(request: Request, ask: Ask = complete, window: Window | None = None
         ask = functools.partial(trim, window, ask)
     if request.allows_prose:
         ask = functools.partial(typed_answer, ask)
+    if checks_invented(request):
+        ask = functools.partial(find_invented, ask)
     ask = functools.partial(tell, ask)
     if request.tools and request.tool_choice in ("auto", "required") and len(request.messages) > 3:
         ask = functools.partial(notice_loop, ask)

@@ -8,16 +8,31 @@ from strictcall import exact_json, pointer
 from strictcall.coercion import is_mentioned
 from strictcall.driver import Ask, Program
 from strictcall.errors import ConflictError, ConflictWarning, TruncatedError
-from strictcall.messages import AMBIGUOUS, TOOL, Conflict, Message, Reply, Request, ToolCall
+from strictcall.messages import (
+    AMBIGUOUS,
+    INVENTED,
+    TOOL,
+    Conflict,
+    Message,
+    Reply,
+    Request,
+    ToolCall,
+)
 from strictcall.options.request import OnConflict
+from strictcall.strategies.answer_prompt import without_actions
+from strictcall.strategies.invented import checks_invented
 
 _NOT_RUN = "Error: this call was not run, because another call in the same reply was refused."
+_NOT_GIVEN = (
+    "Error: the call was not run, because the user has not given the {0}. "
+    "Do not guess. Unless a tool can look it up, ask the user for the {0}."
+)
 
 
 def tell(ask: Ask, request: Request) -> Program[Reply]:
     """A bent call is withdrawn, and the model replies once more."""
     on_conflict = request.options.on_conflict
-    if on_conflict in (None, "tell"):
+    if on_conflict in (None, "tell") or (on_conflict == "raise" and checks_invented(request)):
         held = (tool.name for tool in request.tools if on_conflict or not tool.is_result)
         request = dataclasses.replace(request, held_tools=request.held_tools.union(held))
     first = yield from _whole_reply(ask, request)
@@ -26,7 +41,10 @@ def tell(ask: Ask, request: Request) -> Program[Reply]:
     acts = on_conflict is None and any(conflict.in_action for conflict in first.conflicts)
     if not (first.tool_calls and (acts or on_conflict == "tell")):
         raise error_for(first)
-    second = yield from _whole_reply(ask, _told(request, first))
+    told = _told(request, first)
+    second = yield from _whole_reply(ask, told)
+    if _guesses_again(first, second):
+        return (yield from _question(ask, told, first, second))
     if request.refuses(second.conflicts):
         # A given value is the cause, whatever the model tried in its place.
         raise error_for(first if any(conflict.given for conflict in first.conflicts) else second)
@@ -49,7 +67,7 @@ def conflict_warnings(
     sentences = (
         f"{_wanted(conflict, ())}; once told, it called again."
         if was_told
-        else f"{_wanted(conflict, calls)}; the valid value is {conflict.written!r:.200}."
+        else f"{_wanted(conflict, calls)}; {_outcome(conflict)}."
         for conflict in conflicts
     )
     yield ConflictWarning(f"{' '.join(sentences)} Pass on_conflict= to choose.")
@@ -62,7 +80,8 @@ def error_for(reply: Reply) -> ConflictError:
         f"{_wanted(it, reply.tool_calls)}: {it.reason.rstrip('.')}." for it in reply.conflicts
     ]
     remedies = [*dict.fromkeys(map(_remedy, reply.conflicts))]
-    remedies.append("pass on_conflict='allow' to take a valid value instead")
+    if any(conflict.keyword != INVENTED for conflict in reply.conflicts):
+        remedies.append("pass on_conflict='allow' to take a valid value instead")
     advice = f"To go on, {', or '.join(remedies)}."
     return ConflictError(" ".join([*causes, advice]), partial, reply.conflicts)
 
@@ -75,6 +94,20 @@ def _whole_reply(ask: Ask, request: Request) -> Program[Reply]:
         if error.partial and request.refuses(error.partial.conflicts):
             raise error_for(dataclasses.replace(error.partial, finish_reason="length")) from None
         raise
+
+
+def _guesses_again(first: Reply, second: Reply) -> bool:
+    """Whether all that is wrong is a missing value, which the model makes up or leaves out."""
+    keywords = {conflict.keyword for conflict in (*first.conflicts, *second.conflicts)}
+    return bool(second.conflicts) and INVENTED in keywords and keywords <= {INVENTED, "required"}
+
+
+def _question(ask: Ask, told: Request, first: Reply, second: Reply) -> Program[Reply]:
+    """A model that has guessed twice is left no tool, so that it asks."""
+    third = yield from _whole_reply(ask, without_actions(told))
+    if told.refuses(third.conflicts) or not (third.text.strip() or third.tool_calls):
+        raise error_for(first)
+    return third.after(dataclasses.replace(second, conflicts=()).after(first))
 
 
 def _told(request: Request, reply: Reply) -> Request:
@@ -164,7 +197,15 @@ def _wanted(conflict: Conflict, calls: Sequence[ToolCall]) -> str:
     known = conflict.call is not None and conflict.call < len(calls)
     tool = f" of tool {calls[conflict.call or 0].name!r}" if known else ""
     place = f"{conflict.path or 'the root'}{tool}"
+    if conflict.keyword == INVENTED:
+        return f"The model invented {conflict.wanted!r:.200} at {place}"
     return f"The model wanted {conflict.wanted!r:.200} at {place}, which {conflict.keyword} refuses"
+
+
+def _outcome(conflict: Conflict) -> str:
+    if conflict.keyword == INVENTED:
+        return "nobody gave that value"
+    return f"the valid value is {conflict.written!r:.200}"
 
 
 def _remedy(conflict: Conflict) -> str:
@@ -172,6 +213,8 @@ def _remedy(conflict: Conflict) -> str:
         return "pass locale= or timezone= to settle it"
     if conflict.keyword == TOOL:
         return "offer that tool"
+    if conflict.keyword == INVENTED:
+        return "give that value, or pass check_invented=False to let the model choose it"
     if conflict.wanted is None:
         return "make the field optional"
     if conflict.keyword == "format" and "time" in conflict.reason:
@@ -182,6 +225,8 @@ def _remedy(conflict: Conflict) -> str:
 def _error(conflicts: Sequence[Conflict]) -> str:
     if not conflicts:
         return _NOT_RUN
+    if conflicts[0].keyword == INVENTED:
+        return _NOT_GIVEN.format(" and ".join(map(_subject, conflicts)))
     reasons = (f"{_subject(conflict)}: {conflict.reason}" for conflict in conflicts)
     is_given = any(conflict.given for conflict in conflicts)
     advice = "Tell the user, and do not guess." if is_given else "Correct it, and call again."

@@ -13,7 +13,11 @@ def describe_fields(schema: dict[str, Any]) -> str:
     """One line per property, then one block per definition."""
     schema = without_unused(schema)
     lines = list(_fields(schema))
-    if "properties" not in schema and (summary := _summary(schema)) != "object":
+    if schema.get("type") == "object" and not lines and part(schema, "additionalProperties"):
+        # A small model takes the words of a description for the keys.
+        lines = [f'{{"<name>": <{_summary(schema["additionalProperties"])}>, ...}}']
+        lines += _fields(schema["additionalProperties"])
+    elif "properties" not in schema and (summary := _summary(schema)) != "object":
         lines.insert(0, summary)
     for name, definition in (part(schema, "definitions") | part(schema, "$defs")).items():
         lines += _entry(f"where {name} is", definition)
