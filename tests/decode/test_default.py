@@ -219,6 +219,31 @@ def test_a_bare_answer_is_found_beside_a_remark(scripted, script):
     assert Generator(scripted, bool)("Is 7 bigger than 12?", on_conflict="raise") is False
 
 
+def test_a_name_beside_a_bare_answer_is_no_remark(scripted, script):
+    script.say(('{"from": "Rio de Janeiro", "to": "Paris"}', '"Paris"'))
+    with pytest.raises(ConflictError):
+        Generator(scripted, {"enum": ["Paris", "Oslo"]})("Where from?", on_conflict="raise")
+
+
+def test_arguments_in_a_string_are_judged_one_by_one(script, granite_path):
+    amount = {"type": "object", "properties": {"amount": {"type": "integer", "maximum": 100}}}
+    asked = {"tools": [{"name": "refund", "parameters": amount}], "on_conflict": "raise"}
+
+    def refund(model, arguments):
+        made = (json.dumps({"name": "refund", "arguments": it}) for it in (arguments, {}))
+        script.say(tuple(f"<tool_call>\n{it}\n</tool_call>" for it in made))
+        reply = model.create_chat_completion(
+            [{"role": "user", "content": "Refund 50 or 250."}], max_tokens=60, **asked
+        )
+        return reply["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"]
+
+    with strictcall.Model(granite_path) as model:
+        assert refund(model, '{"": {}}') == "{}"
+        assert refund(model, '{"amount": "50"}') == '{"amount": 50}'
+        with pytest.raises(ConflictError, match="250 at /amount"):
+            refund(model, '{"amount": 250}')
+
+
 def test_a_list_in_a_string_is_that_list(scripted, script):
     script.say((json.dumps({"x": json.dumps(["a", "b"])}), '{"x": ["c"]}'))
     generate = Generator(scripted, around({"type": "array"}, True))

@@ -15,7 +15,7 @@ from strictcall.strategies.invented.arguments import required_arguments
 from strictcall.strategies.invented.sources import Conversation, has_source
 from strictcall.wire.openai_chat.request import parse_chat_completion
 from tests.support.coding_calls import SESSIONS
-from tests.support.generic import answer, call
+from tests.support.generic import answer, call, calls
 
 LUIGIS = [{"role": "user", "content": "Book a table at Luigi's."}]
 GUESS = call("book_table", restaurant="Luigi's", time="10:00")
@@ -75,6 +75,8 @@ def is_doubted(text, key, value, field=None, name="act"):
         ("Pay in Norwegian kroner", "currency", "NOK"),
         ("Cancel order 1002", "order_id", "A-1002"),
         ("Call 030 1234 5678", "phone", "+493012345678"),
+        ("Text (415) 555-0142", "to", "+14155550142"),
+        ("I moved to Utrecht", "key", "home_city"),
         ("Write to Ana at Acme", "to", "ana@acme.com"),
         ("Who won?", "query", "latest election results"),
         ("Tell Ana I am late", "message", "Running behind, sorry!"),
@@ -102,6 +104,8 @@ def test_a_value_that_is_given_or_composed_raises_no_doubt(text, key, value):
         ("Cancel the one after ORD-555.", "order_id", "ORD-12345"),
         ("Write to Ana.", "to", "ana@gmail.com"),
         ("Write to the example man.", "email", "john@example.com"),
+        ("Add a user.", "name", "John Doe"),
+        ("Which chords are common?", "scale", "C"),
         ("Fetch the page.", "url", "https://example.com"),
         ("Find a hotel.", "location", ""),
         ("Invite them.", "people", ["Alice", "Bob"]),
@@ -187,6 +191,21 @@ def test_a_model_that_is_told_may_look_the_value_up(scripted, script):
     script.say(GUESS, call("calendar"))
     (made,) = choice(scripted, tools=[book_table, tool("calendar")])["message"]["tool_calls"]
     assert made["function"]["name"] == "calendar"
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_call_that_needs_an_earlier_ones_result_waits(script, starter_path, is_streamed):
+    script.say(calls(("find", {"customer": "Ana"}), ("cancel", {"order_id": 12345})))
+    tools = [
+        tool("find", customer={"type": "string"}),
+        tool("cancel", order_id={"type": "integer"}),
+    ]
+    llm, asked = ChatLlamaCpp(model_path=starter_path).bind_tools(tools), "Cancel Ana's order."
+    first, *rest = llm.stream(asked) if is_streamed else [llm.invoke(asked)]
+    message = sum(rest, first)
+    assert [it["name"] for it in message.tool_calls] == ["find"]
+    assert [it["path"] for it in message.response_metadata["conflicts"]] == ["/order_id"]
+    assert len(message.response_metadata["confidences"]) == len(script.prompts) == 1
 
 
 def test_a_model_that_never_asks_gives_an_error_that_names_the_value(script, granite_path):

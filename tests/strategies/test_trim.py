@@ -147,6 +147,19 @@ def test_a_request_over_http_takes_the_option(script, starter_path):
     assert taken["choices"][0]["trimmed"]["shortened_results"] == 1
 
 
+def test_truncation_auto_trims_on_responses(script, starter_path):
+    script.say("Done.")
+    turns = [{"role": role, "content": contents(1, 60)} for role in ("user", "assistant")]
+    body = {"input": [*START, *turns * 3, {"role": "user", "content": "Go on."}]}
+    with strictcall.Model(starter_path, n_ctx=1024) as model, serving(model) as url:
+        refused, taken = (
+            httpx.post(f"{url}/responses", json=body | {"truncation": it}, timeout=60).json()
+            for it in ("disabled", "auto")
+        )
+    assert "on_overflow='trim'" in refused["error"]["message"]
+    assert (taken["status"], taken["truncation"]) == ("completed", "auto")
+
+
 def test_granite_answers_from_what_is_left(granite_path):
     log = "The line is much like the others.\n" * 300 + "The build failed with code 4173."
     messages = [{"role": "user", "content": "Read build.log. With what code did the build fail?"}]

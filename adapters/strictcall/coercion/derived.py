@@ -28,6 +28,7 @@ _SPANS = {
     "decade": (10,),
     "century": (100,),
     "daily": (365,),
+    "weekly": (52,),
     "monthly": (12,),
     "quarterly": (4,),
 }

@@ -20,7 +20,7 @@ from strictcall.messages import (
 )
 from strictcall.options.request import OnConflict
 from strictcall.strategies.answer_prompt import without_actions
-from strictcall.strategies.invented import checks_invented
+from strictcall.strategies.invented import NOT_LOOKED_UP, checks_invented
 
 _NOT_RUN = "Error: this call was not run, because another call in the same reply was refused."
 _NOT_GIVEN = (
@@ -41,6 +41,9 @@ def tell(ask: Ask, request: Request) -> Program[Reply]:
     acts = on_conflict is None and any(conflict.in_action for conflict in first.conflicts)
     if not (first.tool_calls and (acts or on_conflict == "tell")):
         raise error_for(first)
+    # Other conflicts are listed before invented values.
+    if first.conflicts[0].reason == NOT_LOOKED_UP and on_conflict is None:
+        return _until_first_conflict(first)
     told = _told(request, first)
     second = yield from _whole_reply(ask, told)
     if _guesses_again(first, second):
@@ -94,6 +97,18 @@ def _whole_reply(ask: Ask, request: Request) -> Program[Reply]:
         if error.partial and request.refuses(error.partial.conflicts):
             raise error_for(dataclasses.replace(error.partial, finish_reason="length")) from None
         raise
+
+
+def _until_first_conflict(reply: Reply) -> Reply:
+    """The calls before it. With their results, the model can make the others in its next turn."""
+    count = min(conflict.call or 0 for conflict in reply.conflicts)
+    held = (it for it in reply.held if getattr(it, "index", 0) < count)
+    return dataclasses.replace(
+        reply,
+        tool_calls=reply.tool_calls[:count],
+        call_confidences=reply.call_confidences[:count],
+        held=tuple(held),
+    )
 
 
 def _guesses_again(first: Reply, second: Reply) -> bool:

@@ -11,6 +11,8 @@ from strictcall.strategies.invented.arguments import Argument, required_argument
 from strictcall.strategies.invented.second_look import follows, may_follow
 from strictcall.strategies.invented.sources import Conversation, has_source
 
+# The reason for an identifier that an earlier call of the same reply may be about to find.
+NOT_LOOKED_UP = "nobody has given it yet"
 # Further doubts in one reply are let through.
 _MOST_LOOKS = 8
 
@@ -36,15 +38,16 @@ def find_invented(ask: Ask, request: Request) -> Program[Reply]:
     looks = yield [follows(ask, request, reply, it) for it in unclear]
     invented += (it for it, look in zip(unclear, looks, strict=True) if not look.follows)
     passes = reply.timings.forward_passes + sum(look.passes for look in looks)
+    found = (_conflict(it, reply) for it in doubts if it in invented)
     return dataclasses.replace(
         reply,
-        conflicts=(*reply.conflicts, *(_conflict(it) for it in doubts if it in invented)),
+        conflicts=(*reply.conflicts, *found),
         timings=dataclasses.replace(reply.timings, forward_passes=passes),
     )
 
 
-def _conflict(argument: Argument) -> Conflict:
+def _conflict(argument: Argument, reply: Reply) -> Conflict:
+    follows_another = reply.tool_calls[0].name != argument.tool.name
+    reason = NOT_LOOKED_UP if argument.is_identifier and follows_another else "nobody gave it"
     path, value = argument.path, argument.value
-    return Conflict(
-        path, value, value, INVENTED, argument.call, reason="nobody gave it", in_action=True
-    )
+    return Conflict(path, value, value, INVENTED, argument.call, reason=reason, in_action=True)

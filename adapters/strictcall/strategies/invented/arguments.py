@@ -29,9 +29,10 @@ _COMPOSED = _set(
     "str string message msg text body content subject summary description comment note reason "
     "reasoning rationale explanation thought reflection plan todo step task answer reply response "
     "question prompt instruction feedback output result outcome verdict sentiment confidence "
+    "label intent topic kind emoji importance score "
     # How to go about it.
     "action operation op mode method format encoding status "
-    "line offset limit page index depth timeout k seed "
+    "line range offset limit page index depth timeout k seed "
     # What it is expected to know.
     "latitude longitude lat lon lng coordinate"
 )
@@ -39,11 +40,18 @@ _LOCATIONS = _set("path file filename filepath dir directory folder cwd root url
 _IDENTIFIERS = _set("id email phone password token api iban account ssn")
 # These say nothing, so the word before them, or the tool's name, decides.
 _VAGUE = _set("name value input data title list number no num target key address")
+# Alone, these name whatever the model chooses to store or to type.
+_STORED = _set("key value input data")
+_CREATES = _set("create add new save write make draft post")
 _DESTROYS = _set("delete remove rm erase drop destroy wipe")
 _RUNS = _set("run exec execute eval evaluate interpreter python repl shell bash terminal")
 _WORKSPACE = _set("command cmd script patch diff path filepath file filename glob")
 _WORD = regex.compile(r"[\p{Han}\p{Thai}]|\p{Lu}+(?!\p{Ll})|\p{Lu}?\p{Ll}+|\p{Lo}+|\d+")
-_PLACEHOLDER = re.compile(r"(?i)\bexample\.(?:com|org|net)|path[/_]to|\byour[_-]|^<.*>$|^\s*$")
+_PLACEHOLDER = re.compile(
+    r"(?i)\bexample\.(?:com|org|net)|path[/_]to|\byour[_-]|^<.*>$|^\s*$|^j(?:ohn|ane) doe$"
+)
+# For e-mail, or a telephone.
+_ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+|\+[\d ()-]{7,}")
 # A line of code, or a phrase: names and addresses have capitals.
 _WRITTEN = re.compile(r"[\n{=;|*$\\]|\w\(| -\w|\S (?:[a-z]\S{2,} (?:\S+ )?[a-z])")
 _NOUN_PHRASE = re.compile(r"(?i)[^.,:;(]*?(?= (?:of|for|to|in|that|which|from|with)\b|[.,:;(]|$)")
@@ -80,7 +88,7 @@ class Argument(NamedTuple):
     @property
     def is_identifier(self) -> bool:
         """Whether it can only be given or looked up, and never worked out."""
-        is_address = isinstance(self.value, str) and re.fullmatch(r"[\w.+-]+@[\w.-]+", self.value)
+        is_address = isinstance(self.value, str) and _ADDRESS.fullmatch(self.value)
         return bool(is_address and not self.is_composed) or self._head in _IDENTIFIERS
 
     @property
@@ -88,7 +96,9 @@ class Argument(NamedTuple):
         """Whether it is the model's part to write it, as with a query or a file's content."""
         if self._head in _IDENTIFIERS:
             return False
-        tool = words_of(self.tool.name)
+        tool, name = words_of(self.tool.name), self.name.casefold()
+        if name in _STORED or (name == "title" and _CREATES.intersection(tool)):
+            return True
         phrase = _NOUN_PHRASE.match(self.description[:200])
         described = words_of(phrase[0])[-1:] if phrase else []
         kinds = {*([self._head] if self._head else tool[-1:]), *described}
@@ -96,7 +106,7 @@ class Argument(NamedTuple):
         if kinds & _LOCATIONS:
             # A wrong guess at a path finds nothing, unless the tool destroys what it finds.
             return not (self.is_placeholder or self.destroys)
-        is_code = kinds & {"code", "source", "input"} and _RUNS.intersection(tool)
+        is_code = kinds & {"code", "source"} and _RUNS.intersection(tool)
         is_written = isinstance(self.value, str) and _WRITTEN.search(self.value)
         return bool(kinds & _COMPOSED or is_code or is_written)
 

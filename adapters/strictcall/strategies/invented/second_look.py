@@ -18,9 +18,8 @@ from strictcall.messages import Candidates, Message, Reply, Request
 from strictcall.strategies.invented.arguments import Argument
 from strictcall.strategies.invented.sources import Conversation
 
-# A value follows if the conversation makes it so likely, and raises its log-odds so far.
-_LEAST_PROBABILITY = 0.2
-_LEAST_GAIN = 2.0
+# A value follows if the conversation gives it such a probability, and raises its log-odds so far.
+_ENOUGH = ((0.2, 2.0), (0.8, 1.0))
 _FOREIGN = regex.compile(r"(?V1)[\p{L}--\p{ASCII}]")
 
 
@@ -53,7 +52,7 @@ def follows(ask: Ask, request: Request, reply: Reply, argument: Argument) -> Pro
     informed, uninformed = (it.scores[0] for it in replies)
     gain = _log_odds(informed) - _log_odds(uninformed)
     return Look(
-        informed >= math.log(_LEAST_PROBABILITY) and gain >= _LEAST_GAIN,
+        any(math.exp(informed) >= least and gain >= rise for least, rise in _ENOUGH),
         sum(it.timings.forward_passes for it in replies),
     )
 

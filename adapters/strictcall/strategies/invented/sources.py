@@ -1,5 +1,6 @@
 """Whether a value has a source, as far as text alone shows. It costs no pass of the model."""
 
+import itertools
 import re
 from functools import cached_property
 from typing import Any
@@ -44,14 +45,10 @@ class Conversation:
         return has_workspace(self._request)
 
     @cached_property
-    def works_on_numbers(self) -> bool:
-        """Whether tools have given numbers since the user spoke. Any other may be computed."""
-        for message in reversed(self._request.messages):
-            if message.role == "user":
-                break
-            if message.role == "tool" and re.search(r"\d", message.content):
-                return True
-        return False
+    def results(self) -> list[str]:
+        """What tools have given since the user spoke."""
+        latest = itertools.takewhile(lambda it: it.role != "user", reversed(self._request.messages))
+        return [message.content for message in latest if message.role == "tool"]
 
 
 def has_source(argument: Argument, conversation: Conversation) -> bool:
@@ -72,15 +69,18 @@ def has_source(argument: Argument, conversation: Conversation) -> bool:
     if argument.is_identifier:
         return _is_identified(argument, conversation)
     if not isinstance(value, str):
-        is_free = conversation.works_on_numbers or conversation.has_workspace
-        return is_free or derived.is_computed(value, conventions)
+        # Where tools have given numbers, any other may be computed.
+        is_free = conversation.has_workspace or re.search(r"\d", "".join(conversation.results))
+        return bool(is_free) or derived.is_computed(value, conventions)
     if derived.is_moment(value, conventions):
         return derived.has_moment(value, conventions)
     if _shares_a_word(argument, conversation) or _is_abbreviated(value, conversation):
         return True
     is_name = _PROPER_NAME.fullmatch(value) and "enum" not in argument.field
-    is_free = conversation.has_workspace and not (is_name or argument.destroys)
-    return is_free or is_mentioned(value, conventions)
+    # An agent that is under way chooses its own settings and words, but no names.
+    is_under_way = conversation.has_workspace or bool(conversation.results)
+    is_own = is_under_way and not (is_name or argument.destroys)
+    return is_own or is_mentioned(value, conventions)
 
 
 def _is_copied(value: Any, conversation: Conversation) -> bool:
@@ -142,7 +142,7 @@ def _is_abbreviated(value: str, conversation: Conversation) -> bool:
     if len(words) != 1:
         initials = "".join(word[0] for word in words).upper()
         return bool(words and re.search(rf"\b{initials}", text))
-    if value.isupper() and value.isalpha() and len(value) < _STEM:
+    if value.isupper() and value.isalpha() and 1 < len(value) < _STEM:
         return bool(re.search(r"(?i)\b" + r"\w{2,} ".join(value), text))
     return len(words[0]) > 2 and any(stem.startswith(words[0]) for stem in conversation.stems)
 

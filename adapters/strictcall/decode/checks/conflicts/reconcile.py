@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from strictcall import exact_json
-from strictcall.chat.reply.lenient import Node
+from strictcall.chat.reply.lenient import Node, read_document
 from strictcall.coercion import Conventions, is_same, localized, means_absent, readings
 from strictcall.messages import AMBIGUOUS
 from strictcall.pointer import Path
@@ -130,7 +130,10 @@ class Reconciler:
             return self._refuse(path, wanted, refusal) if refusal and wanted else self._leave()
         if refusal is None:
             return self._accepted(node, place)
-        if (inner := _quoted_json(wanted)) is not None and not place.refusal(inner):
+        inner = _quoted_json(wanted)
+        if isinstance(inner, dict) and place.objects and not path:
+            return self._unquoted(wanted)
+        if inner is not None and not place.refusal(inner):
             return inner
         for group in filter(None, self._readings(wanted, place)):
             if valid := [reading for reading in group if not place.refusal(reading)]:
@@ -146,6 +149,13 @@ class Reconciler:
         if means_absent(wanted) and (place.nullable or place.optional):
             return None if place.nullable else OMITTED
         return self._refuse(path, wanted, refusal)
+
+    def _unquoted(self, text: str) -> Any:
+        """An object that was written in a string is judged member by member, like any other."""
+        inside = Reconciler(self._schema, self._conventions, 0)
+        value = inside.value(read_document(text, 0, self._schema, None, "", ended=True), ())
+        self.refused += inside.refused
+        return self._leave(value.beginning) if isinstance(value, Unfinished) else value
 
     def _accepted(self, node: Node, place: Place) -> Any:
         """A valid value stays, unless the conversation shows that it stands for another."""

@@ -102,7 +102,8 @@ class ValueWriter:
             return list(members)
         if self._order == "sorted":
             return sorted(members, key=str.lower)
-        shapes = Place(self._schema, path).objects
+        if not (shapes := Place(self._schema, path).objects):
+            return list(members)
         shape = max(shapes, key=lambda it: sum(member.name in members for member in it.members))
         declared = [member.name for member in shape.members if member.name in members]
         return list(dict.fromkeys([*declared, *members]))
