@@ -139,6 +139,11 @@ class Runtime:
         return timeout
 
     @property
+    def engine(self) -> Engine:
+        """For `strictcall doctor --check`, which runs jobs of its own."""
+        return self._engine
+
+    @property
     def metadata(self) -> Mapping[str, str]:
         return self._engine.weights.metadata
 
