@@ -28,7 +28,7 @@ class LoadSettings(TypedDict, total=False):
     n_ubatch: Annotated[int | None, _COUNT]
     """The most tokens that llama.cpp computes at a time."""
     n_threads: Annotated[int | None, _THREADS]
-    """Threads that generate. The default is the physical cores that the process may use."""
+    """Threads that generate. The default is the performance cores that the process may use."""
     n_threads_batch: Annotated[int | None, _THREADS]
     """Threads that read prompts, with the same default."""
 
@@ -87,8 +87,8 @@ class LoadSettings(TypedDict, total=False):
         Option(checked=dict[str, bool | int | float | str] | None),
     ]
     """Values in place of the GGUF's metadata."""
-    use_mmap: Annotated[bool | None, Option(True)]
-    """Whether to map the file rather than read it. The default is on."""
+    use_mmap: Annotated[bool | None, Option()]
+    """Whether to map the file rather than read it. The default is on where the devices allow."""
     use_mlock: Annotated[bool | None, Option(False)]
     """Whether to keep the weights from being swapped out."""
     numa: Annotated[

@@ -221,6 +221,9 @@ class Projector:
         mtmd = mtmd_bindings()
         params = mtmd.mtmd_context_params_default()
         params.use_gpu, params.n_threads, params.print_timings = on_gpu, self._threads, False
+        if on_gpu and hasattr(type(params), "device"):
+            # Fitting keeps room for it there. Left to itself, mtmd takes GPU 0.
+            params.device = self._weights.gpus[0].handle
         # On a GPU this takes its working memory now, while there is a way back.
         params.warmup = on_gpu
         if self._settings.image_max_tokens:

@@ -5,13 +5,14 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from strictcall.engine import ollama_blobs
 from strictcall.engine.digests import ModelFile
-from strictcall.engine.native.devices import ggml_function, gpus
+from strictcall.engine.native import devices
+from strictcall.engine.native.devices import Device, ggml_function
 from strictcall.engine.native.library import (
     OutOfMemoryError,
     bindings,
@@ -61,7 +62,8 @@ class Weights:
         parts: list[ModelFile],
         adapter: ModelFile | None,
         owned: bool,
-        offloaded: bool,
+        gpu_layers: int,
+        gpus: Sequence[Device],
     ) -> None:
         llama = bindings()
         self.path = path
@@ -70,7 +72,10 @@ class Weights:
         self.parts = parts
         self.adapter = adapter
         self.overrides = dict(overrides or {})
-        self.offloaded = offloaded
+        # As it was asked for: negative for all, and it may be more than the model has.
+        self.gpu_layers = gpu_layers
+        self.gpus = gpus
+        self.offloaded = bool(gpu_layers and gpus)
         self.headroom: Headroom | None = None
         self._pointer = pointer
         self._owned = owned
@@ -102,7 +107,7 @@ class Weights:
         if settings.numa:
             llama.llama_numa_init(int(settings.numa))
         params = _model_params(settings, gpu_layers, dry)
-        files = _files(path, settings.lora_path)
+        files, place = _files(path, settings.lora_path), _place(params, gpu_layers)
         with native_errors() as errors:
             pointer = llama.llama_model_load_from_file(os.fsencode(path), params)
             if not pointer:
@@ -118,8 +123,7 @@ class Weights:
                     raise ModelLoadError(
                         f"The LoRA adapter {settings.lora_path} did not load ({reason(errors)})."
                     )
-        overrides, offloaded = settings.kv_overrides, gpu_layers != 0
-        return cls(path, pointer, lora, overrides, **files, owned=True, offloaded=offloaded)
+        return cls(path, pointer, lora, settings.kv_overrides, **files, owned=True, **place)
 
     @classmethod
     def borrow(cls, llama: Any) -> "Weights":
@@ -127,12 +131,11 @@ class Weights:
         claim_process()
         if llama.model is None:
             raise ModelClosedError("This llama_cpp.Llama has been closed.")
-        offloaded = bool(llama.model_params.n_gpu_layers and gpus())
+        place = _place(llama.model_params, llama.model_params.n_gpu_layers)
         path = Path(llama.model_path)
         lora = llama._lora_adapter  # noqa: SLF001
         files = _files(path, Path(llama.lora_path) if lora else None)
-        overrides = llama.kv_overrides
-        return cls(path, llama.model, lora, overrides, **files, owned=False, offloaded=offloaded)
+        return cls(path, llama.model, lora, llama.kv_overrides, **files, owned=False, **place)
 
     def number(self, key: str) -> int:
         """A count among the architecture's own metadata, or 0."""
@@ -190,6 +193,11 @@ def _files(path: Path, adapter: Path | None) -> dict[str, Any]:
     return {"parts": parts, "adapter": adapter and ModelFile(adapter)}
 
 
+def _place(params: Any, gpu_layers: int) -> dict[str, Any]:
+    gpus = devices.gpus_in_use(params.split_mode, params.main_gpu) if gpu_layers else []
+    return {"gpu_layers": gpu_layers, "gpus": gpus}
+
+
 def _fault(path: Path, errors: list[str]) -> str:
     try:
         with path.open("rb") as file:
@@ -221,17 +229,16 @@ def _model_params(settings: Settings, gpu_layers: int, dry: bool) -> Any:
         if (value := getattr(settings, name)) is not None:
             setattr(params, name, value)
     if settings.tensor_split:
-        devices = llama.llama_max_devices()
-        if len(settings.tensor_split) > devices:
-            raise InvalidRequestError(f"tensor_split takes at most {devices} shares.")
-        params.tensor_split = (ctypes.c_float * devices)(*settings.tensor_split)
-    if hasattr(type(params), "load_mode"):
-        flags = [
-            flag for flag, on in (("MMAP", settings.use_mmap), ("MLOCK", settings.use_mlock)) if on
-        ]
-        params.load_mode = getattr(llama, "LLAMA_LOAD_MODE_" + ("_".join(flags) or "NONE"))
-    else:
-        params.use_mmap, params.use_mlock = settings.use_mmap, settings.use_mlock
+        most = llama.llama_max_devices()
+        if len(settings.tensor_split) > most:
+            raise InvalidRequestError(f"tensor_split takes at most {most} shares.")
+        params.tensor_split = (ctypes.c_float * most)(*settings.tensor_split)
+    if not settings.vocab_only and (gpus := devices.gpus()):
+        # So that the load numbers the devices as the plan did. The array ends with a null.
+        params.handles = (ctypes.c_void_p * (len(gpus) + 1))(*(gpu.handle for gpu in gpus))
+        params.devices = ctypes.addressof(params.handles)
+    if settings.use_mmap is not None or settings.use_mlock:
+        _set_load_mode(params, settings.use_mmap is not False, settings.use_mlock)
     if settings.kv_overrides:
         params.kv_overrides = _overrides(settings.kv_overrides)
     if settings.n_cpu_moe:
@@ -241,6 +248,14 @@ def _model_params(settings: Settings, gpu_layers: int, dry: bool) -> Any:
     if dry:
         params.no_alloc = True
     return params
+
+
+def _set_load_mode(params: Any, mmap: bool, mlock: bool) -> None:
+    if hasattr(type(params), "load_mode"):
+        flags = [flag for flag, on in (("MMAP", mmap), ("MLOCK", mlock)) if on]
+        params.load_mode = getattr(bindings(), "LLAMA_LOAD_MODE_" + ("_".join(flags) or "NONE"))
+    else:
+        params.use_mmap, params.use_mlock = mmap, mlock
 
 
 def _experts_on_cpu(layers: int) -> Any:

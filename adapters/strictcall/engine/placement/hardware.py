@@ -1,9 +1,11 @@
 """What the machine has, whatever llama.cpp was built for."""
 
+import functools
 import math
 import os
 import platform
 import shutil
+import subprocess
 from pathlib import Path
 
 
@@ -20,9 +22,15 @@ def gpu_platform() -> str | None:
 
 
 def available_cpus() -> int:
-    """Physical cores that this process may use, within its affinity and its cgroup's quota."""
+    """Physical cores that this process may use, within its affinity and its cgroup's quota.
+
+    Efficiency cores are left out, since every thread of a pass waits for the slowest.
+    """
+    if platform.system() == "Darwin" and (performance := _apple_performance_cores()):
+        return performance
     if hasattr(os, "sched_getaffinity"):
         cpus = os.sched_getaffinity(0)
+        cpus = cpus & _cpu_list(_read("/sys/devices/cpu_core/cpus")) or cpus
         topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
         cores = len({_read(topology.format(cpu)) or cpu for cpu in cpus})
         # Small virtual machines report their few CPUs as siblings, and gain from using all.
@@ -36,6 +44,22 @@ def available_cpus() -> int:
     if all(part.isdigit() for part in quota):
         count = min(count, math.floor(int(quota[0]) / int(quota[1])))
     return max(count, 1)
+
+
+@functools.cache
+def _apple_performance_cores() -> int | None:
+    """None before macOS 12."""
+    command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
+    try:
+        return int(subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=10))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+
+
+def _cpu_list(text: str) -> set[int]:
+    """As Linux writes one: "0-7,16"."""
+    ranges = (part.split("-") for part in text.split(",") if part)
+    return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}
 
 
 def _read(path: str) -> str:

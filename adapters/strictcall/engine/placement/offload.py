@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 from strictcall.engine.native import devices
 from strictcall.engine.native.devices import Device
 from strictcall.engine.native.library import OutOfMemoryError
-from strictcall.engine.native.memory import estimate_memory
+from strictcall.engine.native.memory import UnknownSizeError, estimate_memory
 from strictcall.engine.placement import builds, fitting, hardware
 from strictcall.engine.placement.fitting import Headroom, MemoryEstimate, OffloadOptions, Placement
-from strictcall.errors import InvalidRequestError, warn, warn_once
+from strictcall.errors import warn, warn_once
 from strictcall.options.loading import Settings
 
 logger = logging.getLogger("strictcall.engine")
 
-_SINGLE_DEVICE = 0
 # With no layers alone, llama.cpp would still take working memory on the first device.
-_NO_DEVICE = {"split_mode": _SINGLE_DEVICE, "main_gpu": -1}
+_NO_DEVICE = {"split_mode": devices.SINGLE_DEVICE, "main_gpu": -1}
 
 
 class Attempt(NamedTuple):
@@ -33,10 +32,11 @@ class Attempt(NamedTuple):
     def __str__(self) -> str:
         if not self.layers:
             return "the CPU alone" if self.settings.main_gpu == -1 else "no layers"
+        layers = f"{self.layers if self.layers > 0 else 'all'} layers"
         if self.headroom:
-            return f"{self.layers} layers with a context made larger to use the memory"
+            return f"{layers} with a context made larger to use the memory"
         experts = self.settings.n_cpu_moe
-        return f"{self.layers} layers" + (f" without the experts of {experts}" if experts else "")
+        return layers + (f" without the experts of {experts}" if experts else "")
 
 
 def attempts(path: Path, settings: Settings) -> Iterator[Attempt]:
@@ -52,8 +52,12 @@ def attempts(path: Path, settings: Settings) -> Iterator[Attempt]:
     elif wanted == 0 or not (gpus := _usable(settings)):
         yield from (Attempt(0, settings), on_cpu)
     elif wanted is not None:
-        needs, free = estimate_memory(path, settings), [gpu.free_bytes for gpu in gpus]
-        room = _headroom(needs, free, _placement(needs, free, settings), settings)
+        try:
+            free, needs = _free(gpus), estimate_memory(path, settings)
+            room = _headroom(needs, free, _placement(needs, free, settings), settings)
+        except UnknownSizeError:
+            logger.warning("The sizes in memory are unknown, so the context keeps its least size.")
+            room = None
         yield Attempt(wanted, settings, room)
         if room:
             yield Attempt(wanted, settings)
@@ -72,12 +76,12 @@ def explain(path: Path, settings: Settings) -> list[str]:
         "a projector or adapter": needs.extras,
     }
     parts = [f"{_size(size)} for {what}" for what, size in sizes.items() if size]
-    lines = [f"MemoryEstimate {', '.join(parts)}."]
+    lines = [f"It needs {', '.join(parts)}."]
     if not devices.gpus():
         return [*lines, "All of it runs on the CPU, since llama.cpp sees no GPU."]
     if settings.n_gpu_layers == 0 or not (gpus := _usable(settings)):
         return [*lines, "All of it stays on the CPU, as the settings ask."]
-    free = [gpu.free_bytes for gpu in gpus]
+    free = _free(gpus)
     placement = _placement(needs, free, settings)
     lines += [
         f"{gpu.name}: {count} layers, {_size(taken)} of {_size(gpu.free_bytes)} free."
@@ -92,7 +96,7 @@ def _fitted(path: Path, settings: Settings, gpus: Sequence[Device]) -> Iterator[
     except OutOfMemoryError as error:
         warn(f"The GPU is too full to be used, so the CPU runs the model. {error}", RuntimeWarning)
         return
-    free = [gpu.free_bytes for gpu in gpus]
+    free = _free(gpus)
     placement = _placement(needs, free, settings)
     whole = placement.layers == len(needs.layers) and not placement.cpu_experts
     logger.log(
@@ -119,13 +123,14 @@ def _fitted(path: Path, settings: Settings, gpus: Sequence[Device]) -> Iterator[
 
 
 def _usable(settings: Settings) -> list[Device]:
-    gpus = devices.gpus()
-    if settings.split_mode != _SINGLE_DEVICE:
-        return gpus
-    main = settings.main_gpu or 0
-    if main >= len(gpus):
-        raise InvalidRequestError(f"main_gpu is {main}, but the GPUs are 0 to {len(gpus) - 1}.")
-    return [gpus[main]] if main >= 0 else []
+    return devices.gpus_in_use(settings.split_mode, settings.main_gpu)
+
+
+def _free(gpus: Sequence[Device]) -> list[int]:
+    for gpu in gpus:
+        if not (gpu.free_bytes or gpu.total_bytes):
+            raise UnknownSizeError(f"how much memory {gpu.name} has")
+    return [gpu.free_bytes for gpu in gpus]
 
 
 def _placement(needs: MemoryEstimate, free: Sequence[int], settings: Settings) -> Placement:
