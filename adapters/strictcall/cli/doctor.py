@@ -1,10 +1,12 @@
-"""Show what llama.cpp can use, how to install one for a GPU, and where a model goes."""
+"""Show what llama.cpp can use, how to install one for a GPU, and how a model runs here."""
 
 import argparse
+import inspect
 import platform
 from typing import get_args
 
 import strictcall
+from strictcall.cli.check import check
 from strictcall.cli.loading import add_load_options, load_options
 from strictcall.engine import ollama_blobs
 from strictcall.engine.native import devices
@@ -12,29 +14,45 @@ from strictcall.engine.native.library import bindings
 from strictcall.engine.placement import builds, hardware, offload
 from strictcall.engine.projector_file import with_offered
 from strictcall.errors import InvalidRequestError, ModelLoadError
+from strictcall.model import Model
 from strictcall.models import names
 from strictcall.options.loading import parse_settings
+from strictcall.options.request import ModelDefaults
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", help=f"show where it would be loaded: {names.HELP}")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="run the model for a minute or two, print a report, and exit with 1 on a fault",
+    )
     add_load_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = load_options(arguments)
+    given = load_options(arguments)
+    # `Model` also takes such as chat_template, which bear on the check and not on the placement.
+    others = {*inspect.signature(Model).parameters, *ModelDefaults.__annotations__}
+    others -= {"model_path", "settings"}
+    settings = {name: it for name, it in given.items() if not (arguments.check and name in others)}
     parse_settings(settings)  # A misspelt setting should not wait for a download.
-    if settings and arguments.model is None:
-        raise InvalidRequestError(f"Name the model that {', '.join(settings)} should apply to.")
-    _show_build()
-    if arguments.model is not None:
-        found = names.resolve(arguments.model, settings)
-        print(f"\nModel: {found.path}")
-        loading = with_offered(ollama_blobs.settings_for(found), found.projector)
-        print(*offload.explain(found.path, loading), sep="\n")
+    if (given or arguments.check) and arguments.model is None:
+        options = ", ".join(given) or "--check"
+        raise InvalidRequestError(f"Name the model that {options} should apply to.")
+    _show_build(advise=not arguments.check)
+    if arguments.model is None:
+        return
+    found = names.resolve(arguments.model, settings)
+    loading = with_offered(ollama_blobs.settings_for(found), found.projector)
+    print()
+    if arguments.check:
+        check(arguments.model, given, found, loading)
+    else:
+        print(f"Model: {found.path}", *offload.explain(found.path, loading), sep="\n")
 
 
-def _show_build() -> None:
+def _show_build(*, advise: bool) -> None:
     system = f"{platform.system()} {platform.machine()}"
     print(f"strictcall {strictcall.__version__}, Python {platform.python_version()}, {system}")
     gpu = hardware.gpu_platform()
@@ -52,7 +70,8 @@ def _show_build() -> None:
         _show_commands(gpu)
     else:
         print("No NVIDIA, Apple or AMD GPU was found, so models run on the CPU.")
-        print(f"For another make of GPU:\n  {builds.install_command('Vulkan')}")
+        if advise:
+            print(f"For another make of GPU:\n  {builds.install_command('Vulkan')}")
 
 
 def _show_devices() -> None:
