@@ -14,7 +14,7 @@ from pydantic import BaseModel
 import strictcall
 from strictcall import Generator, Model, errors, image_part
 from strictcall.engine.cache import prefixes
-from strictcall.engine.native import devices, image_encoder, projector
+from strictcall.engine.native import image_encoder, projector
 from strictcall.engine.native.context import NativeContext, context_params, open_context
 from strictcall.engine.native.library import bindings
 from strictcall.engine.native.mtmd import Chunks, mtmd_bindings
@@ -183,7 +183,6 @@ def test_a_checkpoint_inside_a_tile_is_right(tmp_path, monkeypatch, kind):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not devices.gpus(), reason="no GPU")
 @pytest.mark.parametrize(("kind", "mmproj"), PAIRS)
 def test_logits_are_mtmds_on_a_gpu(tmp_path, kind, mmproj):
     with seeing(tmp_path, kind, mmproj, n_gpu_layers=-1) as model:
@@ -456,7 +455,6 @@ class Invoice(BaseModel):
 
 # On a CPU, the example in docs/images.md does the same.
 @pytest.mark.gpu
-@pytest.mark.skipif(not devices.gpus(), reason="no GPU")
 def test_a_typed_result_is_read_from_a_rendered_image(encoded):
     page, font = Image.new("RGB", (512, 256), "white"), ImageFont.load_default(48)
     ImageDraw.Draw(page).text((30, 40), "Invoice number: 4173\n\nCity: Lisbon", "black", font)
