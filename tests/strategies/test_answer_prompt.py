@@ -119,3 +119,10 @@ def test_outlines_core_runs_it_too(script, tmp_path):
     script.say(("Hello!", PING), ORDER)
     model = load(tmp_path, corpus.template(QWEN), backend="outlines")
     assert message(model, tools=TOOLS[-2:], response_format=Order)["content"] == ORDER
+
+
+def test_a_mapping_is_described_without_the_schemas_keywords(scripted, script):
+    script.say('{"pears": 12}')
+    assert strictcall.Generator(scripted, dict[str, int])("We have 12 pears.") == {"pears": 12}
+    assert "keys taken from the request, and integer values" in script.prompts[0]
+    assert "additionalProperties" not in script.prompts[0]

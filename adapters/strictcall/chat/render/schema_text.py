@@ -13,10 +13,14 @@ def describe_fields(schema: dict[str, Any]) -> str:
     """One line per property, then one block per definition."""
     schema = without_unused(schema)
     lines = list(_fields(schema))
-    if schema.get("type") == "object" and not lines and part(schema, "additionalProperties"):
-        # A small model takes the words of a description for the keys.
-        lines = [f'{{"<name>": <{_summary(schema["additionalProperties"])}>, ...}}']
-        lines += _fields(schema["additionalProperties"])
+    values = part(schema, "additionalProperties")
+    if values and not lines and schema.keys() <= {*_NOT_SHOWN, "additionalProperties"}:
+        # A small model would take the schema's keywords for the keys.
+        kind = _summary(values)
+        lines = [
+            f"a flat object with keys taken from the request, and {kind} values",
+            *_fields(values),
+        ]
     elif "properties" not in schema and (summary := _summary(schema)) != "object":
         lines.insert(0, summary)
     for name, definition in (part(schema, "definitions") | part(schema, "$defs")).items():
