@@ -24,10 +24,13 @@ from strictcall.models.starter import cache_folder
 PAGE = report.DOCS / "agents.md"
 
 
-def when2call(path, answer, half):
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
+def when2call(answer, arguments):
+    with gzip.open(arguments.data / "when2call.jsonl.gz", "rt", encoding="utf-8") as lines:
         cases = [case for case in map(json.loads, lines) if case["answer"] == answer]
-    return cases[half == "held-out" :: 2]
+    half = cases[arguments.half == "held-out" :: 2]
+    return [it for it in half if len(json.dumps(it["tools"])) <= arguments.longest][
+        : arguments.cases
+    ]
 
 
 def both_ways(asker, cases):
@@ -63,16 +66,7 @@ def _row(name, asker, cases, passes):
 
 
 def score_asking(asker, arguments):
-    path = arguments.data / "when2call.jsonl.gz"
-    lacking, due = (
-        when2call(path, answer, arguments.half)[: arguments.cases]
-        for answer in ("request_for_info", "tool_call")
-    )
-    if arguments.longest:
-        lacking, due = (
-            [it for it in cases if len(json.dumps(it["tools"])) <= arguments.longest]
-            for cases in (lacking, due)
-        )
+    lacking, due = (when2call(it, arguments) for it in ("request_for_info", "tool_call"))
     rows = [
         _row("A value is missing: answers in text", asker, lacking, _answers_in_text),
         _row("A call is due: makes it rightly", asker, due, _is_due_call),
@@ -139,7 +133,12 @@ def main():
     add("--model", default="granite", help="a starter model")
     add("--half", default="held-out", choices=["held-out", "tuning"])
     add("--cases", type=int, help="of each kind of When2Call")
-    add("--longest", type=int, help="leave out cases whose tools have more characters")
+    add(
+        "--longest",
+        type=int,
+        default=10**6,
+        help="leave out cases whose tools have more characters",
+    )
     add("--bfcl", type=int, default=50, help="cases of each category")
     add("--threads", type=int, default=available_cpus())
     add("--folder", type=Path, default=cache_folder() / "benchmarks")
