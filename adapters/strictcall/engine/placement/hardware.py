@@ -67,3 +67,12 @@ def _read(path: str) -> str:
         return Path(path).read_text().strip()
     except OSError:
         return ""
+
+
+def available_memory() -> int | None:
+    """Bytes that Linux could give this process, up to its cgroup's limit. None elsewhere."""
+    lines = (line.split() for line in _read("/proc/meminfo").splitlines())
+    sizes = [1024 * int(words[1]) for words in lines if words[0] == "MemAvailable:"]
+    names = ("memory.max", "memory/memory.limit_in_bytes")
+    limits = (_read(f"/sys/fs/cgroup/{name}") for name in names)
+    return min([*sizes, *(int(limit) for limit in limits if limit.isdigit())], default=None)
