@@ -33,7 +33,7 @@ _LOOK_BACK = 6
 class SimulatedContext:
     """Its model continues the longest ending of the output that occurs in one fixed reply."""
 
-    trims, needs_checkpoints = True, False
+    trims, needs_checkpoints, spare = True, False, None
     busy_seconds, passes = 0.0, 0
 
     def __init__(self, weights, settings, width):
@@ -111,7 +111,6 @@ def measure(draft):
         max_tokens=256,
         draft=draft,
         n_gpu_layers=0,
-        on_conflict="allow",
     )
     extract, used = llm.with_structured_output(workloads.Order), 0
     for at_once, count in [(1, 6), (64, 64), (1, 16), (8, 48), (64, 192), (256, 256)]:

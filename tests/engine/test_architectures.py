@@ -6,14 +6,14 @@ import random
 import numpy as np
 import pytest
 
-from strictcall import Model
+from strictcall import Generator, Model
 from strictcall.engine.context import Span
 from strictcall.engine.native.context import NativeContext
 from strictcall.engine.running import RunningJob
 from strictcall.engine.sampling import Sampler
 from strictcall.engine.speculative.drafting import DraftToken, Place
-from tests.support.engine import Submitted
-from tests.support.shop import user
+from tests.support.engine import Submitted, record_passes
+from tests.support.shop import Order, user
 from tests.support.tiny import ARCHITECTURES, write_tiny_model
 
 # The cache at full precision. A GPU's matrix products may still round to 10 bits.
@@ -69,7 +69,6 @@ def wrong_guesses(run, most, least):
     return [DraftToken(259, "blind", 0.5, Place(), True)] * min(most, 3)
 
 
-@pytest.mark.filterwarnings("ignore:draft=True has no effect")
 @pytest.mark.parametrize("seed", range(3))
 def test_any_reuse_gives_the_logits_of_a_fresh_decode(path, seed, monkeypatch):
     rng = random.Random(seed)
@@ -78,7 +77,7 @@ def test_any_reuse_gives_the_logits_of_a_fresh_decode(path, seed, monkeypatch):
         monkeypatch.setattr(RunningJob, "draft", wrong_guesses)
     histories, reused = [[]], 0
     # A small cache, so that sequences are also evicted and paused.
-    settings = {"n_ctx": 512, "swa_full": bool(seed), "draft": seed == 2, **EXACT}
+    settings = {"n_ctx": 512, "swa_full": seed == 1, "draft": seed == 2, **EXACT}
     with Model(path, **settings) as model:
         noise = rounding(model)
         for _ in range(12):
@@ -126,3 +125,37 @@ def test_alternating_agents_evaluate_only_their_new_turns(path):
                 assert turn == 0 or new < 60
                 # Not what the model wrote, as when a template rewrites the turn.
                 messages += [{"role": "assistant", "content": "Yes."}, *user("And now?")]
+
+
+@pytest.mark.filterwarnings("ignore::strictcall.ShortenedWarning")
+def test_drafted_replies_equal_undrafted_ones(path):
+    def replies(draft):
+        with Model(path, draft=draft, **EXACT) as model:
+            generate = Generator(model, Order)
+            options = {"max_tokens": 70, "temperature": 0}
+            options |= {"on_conflict": "allow", "on_length": "close"}
+            texts = [f"Send {count} kettles to Lisbon." for count in range(4)]
+            alone = [generate.result(text, **options) for text in texts[:2]]
+            return [it.text for it in alone], generate.batch(texts[2:], **options)
+
+    assert replies(True) == replies(False)
+
+
+def test_requests_that_share_a_long_prompt_run_together_in_a_window_s_few_cells(
+    tmp_path, monkeypatch
+):
+    prefix = random.Random(0).choices(range(3, 259), k=400)
+    path = write_tiny_model(tmp_path / "model.gguf", "window")
+    with Model(path, n_seq_max=4, n_ubatch=128, **EXACT) as model:
+        if not model._runtime._engine._worker._context.needs_checkpoints:
+            pytest.skip("this llama-cpp-python has no checkpoints")
+        # They part at the very end, where no checkpoint is needed, and so share cells.
+        Submitted(model, prefix, 1).wait()
+        passes = record_passes(model, monkeypatch)
+        jobs = [Submitted(model, [*prefix, number], 80) for number in range(3, 7)]
+        assert [job.wait().progress.cached_tokens for job in jobs] == [400] * 4
+        assert max(map(len, passes)) == 4
+        assert sum(len(span.tokens) for spans in passes for span in spans) == 4 * 80
+        noise = rounding(model)
+        for job in jobs:
+            assert_fresh(model, job, noise)

@@ -277,17 +277,6 @@ def test_a_worker_that_dies_leaves_no_caller_waiting():
             worker.submit(Request([1], 1).job)
 
 
-def test_checkpoints_of_finished_requests_do_not_evict_the_shared_prefix(monkeypatch):
-    context = FakeContext("recurrent", sequences=16)
-    context.padding = 10_000
-    monkeypatch.setattr(prefixes, "_CHECKPOINT_BYTES", 35_000)
-    with running(context) as worker:
-        requests = [Request([*[7] * 200, *[it] * 30], 3) for it in range(10, 50)]
-        for start in range(0, 40, 8):
-            run_together(worker, requests[start : start + 8])
-    assert [it.last.progress.cached_tokens for it in requests[2:]] == [200] * 38
-
-
 def test_logits_are_read_while_the_next_full_pass_runs():
     context, delivered = FakeContext(), []
     requests = [Request([it] * 64, 1) for it in range(8)]

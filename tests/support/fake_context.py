@@ -43,6 +43,8 @@ class FakeContext:
         self.outputs = min(batch_size, max(64, 2 * sequences))
         self.trims = kind != "recurrent"
         self.needs_checkpoints = kind != "plain"
+        self.spare = None if self.trims else sequences
+        sequences += not self.trims
         self.model = model or hashed_logits
         self.passes = []
         # Called with the number of passes so far, before each is tried.

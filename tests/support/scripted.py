@@ -101,6 +101,7 @@ class _ScriptedContext:
     outputs = 64
     trims = True
     needs_checkpoints = False
+    spare = None
 
     def __init__(self, script, size, vocabulary):
         self.size = size

@@ -44,6 +44,8 @@ class Context(Protocol):
     trims: bool
     # Whether some state cannot be trimmed, and has to be saved and restored instead.
     needs_checkpoints: bool
+    # Without `trims`, a sequence beyond `sequences`, which keeps a state while a draft is checked.
+    spare: int | None
 
     def decode(self, spans: Sequence[Span]) -> bool:
         """Starts one forward pass. False means that the cache is full and nothing changed."""

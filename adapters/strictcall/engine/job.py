@@ -103,6 +103,9 @@ class Job:
     # Whether its prefixes may be read from `cache_dir`, and written there.
     persistent: bool = True
     cancelled: bool = False
+    # The worker fills it, from `kept` on. Later jobs of the request draft from it, as `earlier`.
+    output: list[int] = field(default_factory=list)
+    earlier: Sequence[Sequence[int]] = ()
     # What the negative ids of the prompt stand for. The job only keeps it alive.
     images: Sequence[object] = ()
     # Its images are encoded before the worker sees it, and that time counts too.

@@ -8,7 +8,7 @@ from strictcall.engine.cache.prefixes import common_prefix
 from strictcall.engine.context import Span
 from strictcall.engine.job import End, Job, MaskedToken, Progress, Step, Token
 from strictcall.engine.sampling import Row, Sampler
-from strictcall.engine.speculative.drafting import Drafter, DraftToken, Place, Spelling
+from strictcall.engine.speculative.drafting import Acceptance, Drafter, DraftToken, Place, Spelling
 from strictcall.errors import GenerationError
 
 # OpenAI's log-probability for a token that cannot occur.
@@ -18,7 +18,7 @@ Send = Callable[[Job, Step | Exception], None]
 
 
 class RunningJob:
-    def __init__(self, job: Job, spelling: Spelling, send: Send) -> None:
+    def __init__(self, job: Job, spelling: Spelling, acceptance: Acceptance, send: Send) -> None:
         self.job = job
         self.tokens: list[int] = []
         self.begun = False
@@ -29,10 +29,11 @@ class RunningJob:
         self.saves: list[int] = []
         # What its span in the coming pass holds beyond `tokens`.
         self.ahead: list[DraftToken] = []
-        self._output: list[int] = []
+        self._output = job.output
         self._written: list[Token] = []
         self._undelivered: list[Token] = []
         self._spelling = spelling
+        self._acceptance = acceptance
         self._send = send
         self._drafter: Drafter | None = None
         # What is left to write of the closer's ending, once it has taken over.
@@ -54,19 +55,24 @@ class RunningJob:
     def over(self) -> bool:
         return self.done or self.job.cancelled
 
+    @property
+    def is_guessing(self) -> bool:
+        """Whether what is `ahead` may not come true. The closer can overrule the grammar."""
+        return any(self.job.closer or guess.kind != "forced" for guess in self.ahead)
+
     def begin(self) -> None:
         """Takes what the grammar forces at the start, so that it is evaluated with the prompt."""
         job, self.begun = self.job, True
-        self.tokens, self._output = job.prompt + job.kept, list(job.kept)
+        self.tokens, self._output[:] = job.prompt + job.kept, job.kept
         self._written = [Token(token) for token in job.kept]
         self._extend([])
 
-    def waiting_tokens(self, *, trims: bool) -> list[DraftToken]:
+    def waiting_tokens(self, *, can_undo: bool) -> list[DraftToken]:
         """The forced tokens that wait for their rows. They can all share one pass."""
         if self.job.candidates:
             return [DraftToken(token, "forced", 1, Place(), True) for token in self._descent()]
         # Only the closer can keep them from coming true.
-        if self.job.closer and not trims:
+        if self.job.closer and not can_undo:
             return []
         tokens = self._unchecked[:-1] if self._ends_unchecked else self._unchecked
         tokens = tokens[: self._room - 1]
@@ -79,7 +85,7 @@ class RunningJob:
         """Up to `most` tokens that may come next, each with a chance of at least `least`."""
         if self._ending is not None or self.job.candidates:
             return []
-        self._drafter = self._drafter or Drafter(self._spelling, self.job.prompt)
+        self._drafter = self._drafter or Drafter(self._spelling, self._acceptance, self.job)
         self._drafter.follow(self._written)
         guesses = self._drafter.guesses(self.job.matcher, least)
         try:
@@ -90,7 +96,10 @@ class RunningJob:
 
     def needs_row(self, guess: DraftToken) -> bool:
         """Whether the logits after a guessed token are needed, if it comes true."""
-        return guess.open or self.job.checks is not None or self.job.top_logprobs is not None
+        checks = self.job.checks
+        if guess.final:
+            return checks is not None and checks.closing is None
+        return guess.open or checks is not None or self.job.top_logprobs is not None
 
     def read(self, span: Span, rows: Sequence[Row], sampler: Sampler) -> None:
         """Goes on for as long as the span holds the tokens that are chosen."""

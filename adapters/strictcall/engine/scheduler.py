@@ -13,6 +13,7 @@ from strictcall.engine.cache.prefixes import (
 )
 from strictcall.engine.context import Context, Span
 from strictcall.engine.running import RunningJob
+from strictcall.engine.speculative.costs import CostModel
 
 Plan = dict[RunningJob, Span]
 
@@ -41,8 +42,10 @@ class SchedulerConfig(NamedTuple):
     # Whether a pass runs beside the worker, as on a GPU, and the threads that then scan logits.
     overlaps: bool = False
     threads: int = 1
-    # The work of a row of logits, in tokens.
-    row_weight: float = 0.0
+    # What a pass is expected to cost.
+    costs: CostModel = CostModel()
+    # The host's memory that checkpoints may take.
+    checkpoint_bytes: int = 2**30
 
 
 class Scheduler:
@@ -141,19 +144,22 @@ class Scheduler:
         ready = (it for it in self._running.items() if not (it[0] in unread or it[0].over))
         return sum(len(run.tokens) - len(slot.tokens) for run, slot in ready)
 
+    def back_up(self, run: RunningJob) -> None:
+        """Before a pass that may have to be taken back, where trimming cannot do that."""
+        if not self._trims and run.is_guessing:
+            self._cache.back_up(self._running[run])
+
     def record(self, run: RunningJob, span: Span) -> None:
         run.forward_passes += 1
         self._cache.record(self._running[run], span.tokens)
 
     def settle(self, run: RunningJob, span: Span) -> None:
         """Takes back what was evaluated ahead of a request and did not come true."""
-        true = span.position + common_prefix(span.tokens, run.tokens[span.position : span.end])
-        if run.job.continuations:
-            true = common_prefix(self._running[run].tokens, run.tokens)
-        # A request that goes on needs the logits of its last token.
-        length = true if run.over else min(true, len(run.tokens) - 1)
-        if length < span.end and (self._trims or not run.over):
-            self._cache.rewind(self._running[run], length)
+        slot = self._running[run]
+        if span.also or run.job.continuations:
+            self._cache.rewind(slot, self._true_length(run, span))
+        if run.job.checks and not (run.over or self._trims):
+            self._cache.checkpoint_reply(slot)
 
     def preempt(self, cells: int) -> bool:
         """Frees cells after a pass did not fit. False if there is nothing left to free."""
@@ -172,6 +178,13 @@ class Scheduler:
         """Forgets a run's cached tokens, which a failed pass leaves in an unknown state."""
         if run in self._running:
             self._cache.clear(self._running[run])
+
+    def _true_length(self, run: RunningJob, span: Span) -> int:
+        true = span.position + common_prefix(span.tokens, run.tokens[span.position : span.end])
+        if run.job.continuations:
+            true = common_prefix(self._running[run].tokens, run.tokens)
+        # A request that goes on needs the logits of its last token.
+        return true if run.over else min(true, len(run.tokens) - 1)
 
     def _long_prompts(self, ready: list[RunningJob]) -> set[RunningJob]:
         """The runs that have much to evaluate. None count if no short request is ready too."""

@@ -19,8 +19,9 @@ from strictcall.engine.job import Job, Step
 from strictcall.engine.running import RunningJob
 from strictcall.engine.sampling import Sampler, is_greedy
 from strictcall.engine.scheduler import Plan, Scheduler, SchedulerConfig
-from strictcall.engine.speculative.drafting import Spelling
-from strictcall.engine.speculative.planner import PassCosts, SpeculationPlanner
+from strictcall.engine.speculative.costs import PassCosts
+from strictcall.engine.speculative.drafting import Acceptance, Spelling
+from strictcall.engine.speculative.planner import SpeculationPlanner
 from strictcall.errors import GenerationError, ModelClosedError, StrictCallError
 from strictcall.vocabulary import Vocabulary
 
@@ -45,13 +46,14 @@ class Worker:
         self._config = config
         self._width = len(vocabulary.pieces)
         self._spelling = Spelling(vocabulary)
+        self._acceptance = Acceptance()
         self._helpers = ThreadPoolExecutor(config.threads, "strictcall-scanner")
         self._sampler = Sampler(self._width, self._spread)
-        self._costs = PassCosts(config.row_weight)
+        self._costs = PassCosts(config.costs)
         self._planner = SpeculationPlanner(
             context, self._costs, _isolated, config.draft, pads=config.overlaps
         )
-        cache = PrefixCache(context)
+        cache = PrefixCache(context, config.checkpoint_bytes)
         self._warm = WarmStart(store, cache, context, self._wake) if store else None
         self._scheduler = Scheduler(cache, context, config, self._prepare)
         # A pass whose logits wait in a copy, and the pass that runs while they are read.
@@ -122,7 +124,7 @@ class Worker:
             if job is None:
                 return False
             if job != "wake" and not job.cancelled:
-                self._scheduler.add(RunningJob(job, self._spelling, self._send))
+                self._scheduler.add(RunningJob(job, self._spelling, self._acceptance, self._send))
             wait = False
         return True
 
@@ -154,9 +156,8 @@ class Worker:
         if self._config.overlaps and self._scheduler.backlog(plan) >= self._config.chunk // 2:
             self._next = self._planner.shape(self._scheduler.plan(unread=plan))
         logits = self._context.logits()
-        # An image costs more than its tokens say.
-        if not (overlapped or self._next) and all(min(it.tokens) >= 0 for it in plan.values()):
-            self._costs.record(_size(plan), time.perf_counter() - started)
+        if not (overlapped or self._next) and self._is_typical(plan):
+            self._costs.record(_size(plan), len(logits), time.perf_counter() - started)
         if self._warm:
             for run, span in plan.items():
                 _isolated(run, functools.partial(self._warm.save, run, span))
@@ -166,9 +167,16 @@ class Worker:
             self._read(plan, logits)
         return True
 
+    def _is_typical(self, plan: Plan) -> bool:
+        """Images cost more than their tokens say, and recurrent layers split unequal spans."""
+        is_whole = self._context.trims or len(plan) == 1
+        return is_whole and all(min(span.tokens) >= 0 for span in plan.values())
+
     def _launch(self, plan: Plan) -> bool:
         """False if the pass did not start, and has to be planned again. It may shrink `plan`."""
         try:
+            for run in plan:
+                self._scheduler.back_up(run)
             while not self._context.decode(list(plan.values())):
                 if self._read_copy() or self._scheduler.preempt(_size(plan)):
                     return False
@@ -197,8 +205,7 @@ class Worker:
             if span.wants_logits:
                 own = list(itertools.islice(rows, len(span.also) + 1))
                 _isolated(run, functools.partial(run.read, span, own, self._sampler))
-                if span.also or run.job.continuations:
-                    self._scheduler.settle(run, span)
+                self._scheduler.settle(run, span)
 
     def _copied(self, logits: Logits) -> Logits:
         if len(self._copy) < len(logits):

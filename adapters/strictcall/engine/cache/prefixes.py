@@ -7,15 +7,16 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
+from strictcall.engine.cache.checkpoints import Checkpoint, thinned, within_budget
 from strictcall.engine.context import Context
 from strictcall.engine.job import Job
 
 _Key = TypeVar("_Key", bound=Hashable)
 
-_CHECKPOINTS_PER_SLOT = 8
-_CHECKPOINT_BYTES = 256 * 2**20
 # A replayed turn often differs from the generation prompt in its last few tokens.
 CHECKPOINT_MARGIN = 8
+# The tokens between the checkpoints of a reply that a check may take back.
+_REPLY_STRIDE = 64
 
 
 def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:
@@ -114,15 +115,6 @@ def _join(node: _Node[_Key]) -> None:
 
 
 @dataclass(eq=False)
-class Checkpoint:
-    length: int
-    state: bytes
-    # Whether prompts part here. The others serve one conversation's next turn, if there is one.
-    shared: bool
-    last_used: int
-
-
-@dataclass(eq=False)
 class CacheSlot:
     """One of the context's sequences. An idle slot keeps its tokens for a later prompt."""
 
@@ -133,10 +125,23 @@ class CacheSlot:
     checkpoint_positions: list[int] = field(default_factory=list)
     # Where its prompt parts from an earlier one.
     fork: int = 0
+    # The tokens that its conversation's next turn will begin with. 0 once that turn has come.
+    turn: int = 0
     # Only prompts of this scope can reuse its tokens and checkpoints.
     scope: str = ""
     # Whether later requests have that scope. If not, it is the first to give way.
     persistent: bool = True
+
+    def last_checkpoint(self, length: int) -> Checkpoint | None:
+        return next((it for it in reversed(self.checkpoints) if it.length <= length), None)
+
+
+class _Backup(NamedTuple):
+    """The spare sequence, while it holds the first so many tokens of a slot."""
+
+    sequence: int
+    slot: CacheSlot
+    length: int
 
 
 class Match(NamedTuple):
@@ -148,6 +153,8 @@ class Match(NamedTuple):
     checkpoint: Checkpoint | None = None
     # Whether it continues all that this slot holds.
     continues: bool = False
+    # Whether it is the next turn of this slot's conversation, whatever became of the reply.
+    follows: bool = False
     # The most tokens that it shares with any sequence, usable or not.
     shared: int = 0
     # The most that it shares with a prompt that is still being read.
@@ -155,8 +162,10 @@ class Match(NamedTuple):
 
 
 class PrefixCache:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, checkpoint_bytes: int) -> None:
         self._context = context
+        self._checkpoint_bytes = checkpoint_bytes
+        self._backup: _Backup | None = None
         self._slots = [CacheSlot(sequence) for sequence in range(context.sequences)]
         self._empty = self._slots[::-1]
         # The idle slots that hold tokens, in the order in which they give way.
@@ -176,7 +185,8 @@ class PrefixCache:
                 coming = max(coming, shared)
             found = self._usable(slot, min(shared, len(slot.tokens)))
             if found.reusable > best.reusable:
-                best = found._replace(continues=shared >= len(slot.tokens))
+                continues, follows = shared >= len(slot.tokens), 0 < slot.turn <= shared
+                best = found._replace(continues=continues, follows=follows)
         return best._replace(shared=longest, coming=coming)
 
     def acquire(self, tokens: list[int], job: Job, match: Match) -> CacheSlot:
@@ -187,16 +197,21 @@ class PrefixCache:
             slot = source
             del self._idle[slot]
         else:
+            if source and source in self._idle and match.follows:
+                # Its old reply is all that would be lost, so it gives way before other prompts.
+                source.turn = 0
+                self._idle.move_to_end(source, last=False)
             slot = self._vacant()
         self._fill(slot, match)
         # What follows the stem will be replaced, so no other prompt may count on it.
         self._tree.add(slot, tokens[: job.stem] if job.continuations else tokens, job.scope)
-        slot.checkpoint_positions, slot.fork = [], match.shared
+        # Where this prompt parts from another is where the next one is likely to.
+        slot.checkpoint_positions, slot.fork = [], 0 if match.follows else match.shared
+        slot.turn = job.fork or len(job.prompt) - CHECKPOINT_MARGIN
         slot.scope, slot.persistent = job.scope, job.persistent
         if self._context.needs_checkpoints:
-            # Where this prompt parts from another is where the next one is likely to.
-            self.mark(slot, match.shared)
-            self.mark(slot, job.fork or len(job.prompt) - CHECKPOINT_MARGIN)
+            self.mark(slot, slot.fork)
+            self.mark(slot, slot.turn)
             self.mark(slot, job.stem if job.continuations else 0)
         return slot
 
@@ -212,12 +227,26 @@ class PrefixCache:
             if is_there and self._context.needs_checkpoints:
                 self._add_checkpoint(slot)
 
+    def checkpoint_reply(self, slot: CacheSlot) -> None:
+        """Now and then saves the state, so that going back a little never costs a whole reply."""
+        last = slot.checkpoints[-1].length if slot.checkpoints else 0
+        if self._context.needs_checkpoints and len(slot.tokens) >= last + _REPLY_STRIDE:
+            self._add_checkpoint(slot)
+
+    def back_up(self, slot: CacheSlot) -> None:
+        """Keeps a busy slot's state until `rewind`. llama.cpp shares it, and copies nothing."""
+        if (spare := self._context.spare) is not None:
+            self._context.copy(slot.sequence, spare)
+            self._backup = _Backup(spare, slot, len(slot.tokens))
+
     def rewind(self, slot: CacheSlot, length: int) -> None:
         """Takes back a busy slot's tokens past `length`, and more if its state cannot be cut."""
-        if length < len(slot.tokens):
+        if length < len(slot.tokens) and not self._restore_backup(slot, length):
             self._fill(slot, self._usable(slot, length))
+        self._drop_backup(slot)
 
     def release(self, slot: CacheSlot) -> None:
+        self._drop_backup(slot)
         self._tree.add(slot, slot.tokens, slot.scope)
         if slot.tokens:
             self._idle[slot] = None
@@ -227,6 +256,7 @@ class PrefixCache:
 
     def clear(self, slot: CacheSlot) -> None:
         """Empties a busy slot."""
+        self._drop_backup(slot)
         self._context.clear(slot.sequence)
         slot.tokens, slot.checkpoints = [], []
 
@@ -251,7 +281,7 @@ class PrefixCache:
             context.clear(slot.sequence)
             loaded = context.load(slot.sequence, state)
         if loaded:
-            slot.tokens, slot.fork = list(tokens), len(tokens)
+            slot.tokens, slot.fork, slot.turn = list(tokens), len(tokens), 0
             slot.scope, slot.persistent = scope, True
             if context.needs_checkpoints:
                 self._add_checkpoint(slot)
@@ -270,8 +300,8 @@ class PrefixCache:
     def _usable(self, slot: CacheSlot, length: int) -> Match:
         if length in (0, len(slot.tokens)) or self._context.can_trim(slot.sequence, length):
             return Match(length, slot)
-        usable = [checkpoint for checkpoint in slot.checkpoints if checkpoint.length <= length]
-        return Match(usable[-1].length, slot, usable[-1]) if usable else Match()
+        checkpoint = slot.last_checkpoint(length)
+        return Match(checkpoint.length, slot, checkpoint) if checkpoint else Match()
 
     def _fill(self, slot: CacheSlot, match: Match) -> None:
         context, (length, source, checkpoint) = self._context, match[:3]
@@ -283,7 +313,8 @@ class PrefixCache:
             slot.tokens = source.tokens[:length]
         if checkpoint:
             checkpoint.last_used = next(self._clock)
-            checkpoint.shared |= checkpoint.length == match.shared
+            if checkpoint.length == match.shared:
+                checkpoint.kind = "fork"
         restored = not checkpoint or context.restore(slot.sequence, checkpoint.state)
         if restored and context.trim(slot.sequence, length):
             del slot.tokens[length:]
@@ -293,18 +324,28 @@ class PrefixCache:
 
     def _add_checkpoint(self, slot: CacheSlot) -> None:
         length, state = len(slot.tokens), self._context.save(slot.sequence)
-        slot.checkpoints.append(Checkpoint(length, state, length == slot.fork, next(self._clock)))
-        if len(slot.checkpoints) > _CHECKPOINTS_PER_SLOT:
-            # The first usually ends a system prompt, which other conversations share.
-            del slot.checkpoints[1]
+        checkpoint = Checkpoint(length, state, "turn", next(self._clock))
+        if length == slot.fork:
+            checkpoint.kind = "fork"
+        elif length > slot.turn:
+            checkpoint.kind = "reply"
+        slot.checkpoints = thinned([*slot.checkpoints, checkpoint])
         held = {saved for other in self._slots for saved in other.checkpoints}
-        excess = sum(len(saved.state) for saved in held) - _CHECKPOINT_BYTES
-        if excess <= 0:
-            return
-        # The most valuable one stays, whatever its size.
-        for saved in sorted(held, key=lambda saved: (saved.shared, saved.last_used))[:-1]:
-            if excess > 0:
-                excess -= len(saved.state)
-                held.remove(saved)
+        needed = {saved for other in self._slots if (saved := other.last_checkpoint(other.turn))}
+        kept = within_budget(held, needed, self._checkpoint_bytes)
         for other in self._slots:
-            other.checkpoints = [saved for saved in other.checkpoints if saved in held]
+            other.checkpoints = [saved for saved in other.checkpoints if saved in kept]
+
+    def _restore_backup(self, slot: CacheSlot, length: int) -> bool:
+        backup = self._backup
+        if not (backup and backup.slot is slot and backup.length <= length):
+            return False
+        self._context.copy(backup.sequence, slot.sequence)
+        del slot.tokens[backup.length :]
+        slot.checkpoints = [kept for kept in slot.checkpoints if kept.length <= backup.length]
+        return True
+
+    def _drop_backup(self, slot: CacheSlot) -> None:
+        if self._backup and self._backup.slot is slot:
+            self._context.clear(self._backup.sequence)
+            self._backup = None

@@ -31,6 +31,7 @@ _BATCH = 512
 _SEQUENCES = 16
 # Recurrent state is allocated up front for every sequence, and can be 100 MB each.
 _RECURRENT_SEQUENCES = 4
+MOST_SEQUENCES = 256
 # Rows of logits for one request's draft. With many requests, each gets two.
 _DRAFT_OUTPUTS = 64
 _NON_CAUSAL = 1
@@ -189,11 +190,25 @@ def generation_params(weights: Weights, settings: Settings) -> Any:
     if settings.attention_type == _NON_CAUSAL:
         # llama.cpp aborts if it has to split such a pass.
         params.n_batch = params.n_ubatch
-    default = _RECURRENT_SEQUENCES if weights.recurrent else _SEQUENCES
-    params.n_seq_max = min(settings.n_seq_max or default, params.n_ubatch)
+    if settings.swa_full is None:
+        # Without checkpoints, only a full cache has a chance to keep an earlier window.
+        params.swa_full = not _has_checkpoints()
+    # A recurrent model has a spare one, for drafts.
+    sequences = sequence_count(weights, settings) + weights.recurrent
+    params.n_seq_max = min(sequences, params.n_ubatch, MOST_SEQUENCES)
     if hasattr(type(params), "n_outputs_max"):
         params.n_outputs_max = _outputs(params)
     return params
+
+
+def sequence_count(weights: Weights, settings: Settings) -> int:
+    """How many requests run at once."""
+    default = _RECURRENT_SEQUENCES if weights.recurrent else _SEQUENCES
+    return int(min(settings.n_seq_max or default, context_params(weights, settings).n_ubatch))
+
+
+def _has_checkpoints() -> bool:
+    return hasattr(bindings(), "llama_state_seq_get_data_ext")
 
 
 def _outputs(params: Any) -> int:
@@ -234,7 +249,8 @@ class NativeContext:
         self.pointer = open_context(weights, settings, params)
         self._memory = llama.llama_get_memory(self.pointer)
         self.size: int = params.n_ctx
-        self.sequences: int = params.n_seq_max
+        self.sequences = sequence_count(weights, settings)
+        self.spare = self.sequences if params.n_seq_max > self.sequences else None
         # llama.cpp may lower it, and older releases raise a small one.
         self.batch_size: int = min(params.n_batch, llama.llama_n_batch(self.pointer))
         self.outputs = min(_outputs(params), self.batch_size)
@@ -243,9 +259,12 @@ class NativeContext:
         self._vocabulary_size = vocabulary_size
         self._window = weights.window
         self._recurrent = weights.recurrent
-        self.needs_checkpoints = (self._recurrent or self._window > 0) and hasattr(
-            llama, "llama_state_seq_get_data_ext"
-        )
+        self.needs_checkpoints = (self._recurrent or self._window > 0) and _has_checkpoints()
+        # Whether the window's layers have fewer cells than the others, and so must recycle them.
+        cells = self._window * params.n_seq_max + params.n_ubatch
+        self._recycles = self._window > 0 and not params.swa_full and cells < self.size
+        # The sequences that have been copied into, and not yet cut to their length.
+        self._copies: set[int] = set()
         self._rows: int | None = None
         self._remove = keeping_the_interpreter(llama.llama_memory_seq_rm)
         self._share = keeping_the_interpreter(llama.llama_memory_seq_cp)
@@ -289,11 +308,13 @@ class NativeContext:
 
     def clear(self, sequence: int) -> None:
         self._remove(self._memory, self._checked(sequence), -1, -1)
+        self._copies.discard(sequence)
 
     def copy(self, source: int, target: int) -> None:
         """Shares a whole sequence: a ranged copy of recurrent state is silently wrong."""
         self.clear(target)
         self._share(self._memory, self._checked(source), target, -1, -1)
+        self._copies.add(target)
 
     def can_trim(self, sequence: int, length: int) -> bool:
         """Whether cutting a longer sequence to `length` leaves all that the next token needs."""
@@ -304,7 +325,16 @@ class NativeContext:
         return bool(0 <= first <= (max(0, length - self._window) if self._window else 0))
 
     def trim(self, sequence: int, length: int) -> bool:
-        return bool(self._remove(self._memory, self._checked(sequence), length, -1))
+        if not self._remove(self._memory, self._checked(sequence), length, -1):
+            return False
+        is_copy = sequence in self._copies
+        self._copies.discard(sequence)
+        if not (is_copy and self._recycles and self.needs_checkpoints):
+            return True
+        # llama.cpp never recycles a shared cell, so those before the window would fill the cache.
+        # A restored state has only the window, in cells of its own.
+        is_stale = self._first_position(self._memory, sequence) < length - self._window
+        return not is_stale or self.restore(sequence, self.save(sequence))
 
     def save(self, sequence: int) -> bytes:
         """The state that trimming cannot bring back: recurrent state and the sliding window."""
@@ -317,6 +347,7 @@ class NativeContext:
         return ctypes.string_at(buffer, size)
 
     def restore(self, sequence: int, state: bytes) -> bool:
+        self._copies.discard(sequence)
         return bool(
             self._llama.llama_state_seq_set_data_ext(
                 self.pointer, _address(state), len(state), self._checked(sequence), _PARTIAL_STATE
@@ -339,7 +370,7 @@ class NativeContext:
         self._llama.llama_free(self.pointer)
 
     def _checked(self, sequence: int) -> int:
-        if not 0 <= sequence < self.sequences:
+        if not (0 <= sequence < self.sequences or sequence == self.spare):
             raise GenerationError(f"Sequence {sequence} is outside 0 to {self.sequences - 1}.")
         return sequence
 

@@ -5,7 +5,8 @@ row, so no guess can change a reply. Guesses come from the request alone, never 
 
 - the grammar gives the text between values, and JSON's punctuation opens and closes them;
 - a value that has begun goes on as it does in the prompt;
-- past a wrong guess, the rows still tell what the model would write in the later fields.
+- past a wrong guess, the rows still tell what the model would write in the later fields;
+- after a backtrack, much of what was taken back is written again.
 """
 
 import functools
@@ -14,33 +15,37 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from strictcall.engine.job import Token
+from strictcall.engine.job import Job, Token
 from strictcall.grammar.matcher import Matcher
 from strictcall.vocabulary import Vocabulary
 
-# How often each kind of guess is right, until the request itself shows otherwise.
+# How often each kind of guess is right, until replies show otherwise.
 _ODDS = {
     "forced": 1.0,
     "opener": 0.9,
     "word": 0.9,
+    "again": 0.9,
     "hint": 0.85,
     "passage": 0.85,
     "closer": 0.7,
     "phrase": 0.7,
     "echo": 0.7,
+    "flag": 0.5,
     "hope": 0.3,
     "blind": 0.1,
 }
-_ODDS_WEIGHT = 4
+# What was known before a request counts as so many of its own guesses, and goes back so many.
+_ODDS_WEIGHT, _ODDS_MEMORY = 4, 32
 # What a row in a later field is worth as a hint, on the scale of a guess's chance.
 _HINT_WORTH = 0.2
 
 # What to try, in order, where nothing tells better. A blind guess only leads to the next field.
 _Options = tuple[tuple[tuple[bytes, ...], str], ...]
-_STRING_ENDS, _ENDS = (b'",', b'"}', b'"]', b'"'), (b",", b"}", b"]")
+_ENDS = (b",", b"}}\n", b"}}", b"}", b"]")
+_STRING_ENDS = (*(b'"' + end for end in _ENDS), b'"')
 _BEFORE_A_VALUE: _Options = (
     ((b' "', b'"', b' {"', b' ["', b" ["), "opener"),
-    ((b" true", b"true"), "blind"),
+    ((b" true", b"true"), "flag"),
     ((b" ", b'{"', b"["), "opener"),
     ((b"1", b" null", b"null", b"],", b"]", b",", b"}"), "blind"),
 )
@@ -56,13 +61,15 @@ _WORD = re.compile(rb"%b*(?:[-./:@']%b+)*" % (_LETTERS, _LETTERS))
 _NUMBER = re.compile(rb"\d*(?:\.\d+)?")
 _NAME = re.compile(rb"(?: [A-Z\xc3-\xff]%b*){0,3}" % _LETTERS)
 _NOUN = re.compile(rb"(?: [a-z]{4,}\b)?")
-_CLAUSE = re.compile(rb'(?:[^"\\\n.!?,;]|[.!?,](?=\w))*')
-_SENTENCE = re.compile(rb'(?:[^"\\\n.!?]|[.!?](?=\w))*[.!?]?')
+_CLAUSE = re.compile(rb'(?:[^"<\\\n.!?,;]|[.!?,](?=\w))*')
+_SENTENCE = re.compile(rb'(?:[^"<\\\n.!?]|[.!?](?=\w))*[.!?]?')
 _PLAIN = re.compile(rb"[\s\S]*\S(?=\s)|[\s\S]*")
 _LOOKS_LIKE_A_NAME = re.compile(rb"(?:[A-Z0-9\xc3-\xff]\S* ?)+")
-# In bytes: the end of the output that is looked for, the least of it that counts outside a value,
-# and the most that is copied.
-_NEEDLE, _ECHO, _COPY = 32, 16, 240
+# In bytes: the end of the output that is looked for, the least of it that counts inside a value and
+# outside one, and the most that is copied.
+_NEEDLE, _TAIL, _ECHO, _COPY = 32, 8, 16, 240
+# In tokens: what must agree with an earlier job's output, and how far from here that is looked for.
+_AGREEING, _NEAR = 3, 96
 
 
 class Place(NamedTuple):
@@ -77,6 +84,7 @@ class Place(NamedTuple):
     # The ends of the value under way, and of the whole output.
     value: bytes = b""
     recent: bytes = b""
+    last_tokens: tuple[int, ...] = ()
 
     def after(self, token: int, piece: bytes, *, forced: bool) -> "Place":
         key = hash((0 if forced and not self.forced else self.key, token))
@@ -87,17 +95,36 @@ class Place(NamedTuple):
         elif not quoted and (forced or not piece.strip(_PUNCTUATION)):
             value = b""
         recent = (self.recent + piece)[-_ECHO:]
-        return Place(key, forced, self.structured or forced, quoted, value[-_NEEDLE:], recent)
+        structured, last_tokens = self.structured or forced, (*self.last_tokens, token)[-_AGREEING:]
+        return Place(key, forced, structured, quoted, value[-_NEEDLE:], recent, last_tokens)
 
 
 class DraftToken(NamedTuple):
     token: int
     kind: str
-    # That the output gets this far as guessed, or else what the row is worth as a hint.
+    # That the output gets this far as guessed.
     chance: float
     # The place after the token, and whether a token is sampled there.
     place: Place
     open: bool
+    # What the rows from here on are worth as hints, even if the guess is wrong.
+    scouting: float = 0.0
+    # Whether the output is whole after it.
+    final: bool = False
+
+    @property
+    def worth(self) -> float:
+        return max(self.chance, self.scouting)
+
+
+class Acceptance:
+    """How often each kind of guess has been right of late, for a whole engine."""
+
+    def __init__(self) -> None:
+        self.odds = dict(_ODDS)
+
+    def record(self, kind: str, *, right: bool) -> None:
+        self.odds[kind] += (right - self.odds[kind]) / _ODDS_MEMORY
 
 
 class Spelling:
@@ -116,10 +143,11 @@ class Spelling:
 class Drafter:
     """The guesses for one request."""
 
-    def __init__(self, spelling: Spelling, prompt: Sequence[int]) -> None:
+    def __init__(self, spelling: Spelling, acceptance: Acceptance, job: Job) -> None:
+        self._acceptance = acceptance
         self._spelling = spelling
         self._pieces = spelling.vocabulary.pieces
-        self._prompt = prompt
+        self._job = job
         self._place = Place()
         self._followed = 0
         # Whether the output has reached another field since the later ones were last looked at.
@@ -127,17 +155,33 @@ class Drafter:
         self._written = bytearray()
         # What the model preferred at places that the output has not reached.
         self._hints: dict[int, int] = {}
+        # What the request's earlier jobs wrote after each few tokens.
+        self._earlier: dict[tuple[int, ...], int] = {}
+        # The last draft. The output tells whether it was right, even of what no pass held.
+        self._guessed: list[tuple[int, str]] = []
         self._tries: Counter[str] = Counter()
         self._hits: Counter[str] = Counter()
 
     def follow(self, output: Sequence[Token]) -> None:
-        for token in output[self._followed :]:
+        new = output[self._followed :]
+        for token, (guess, kind) in zip(new, self._guessed, strict=False):
+            self._tries[kind] += 1
+            self._hits[kind] += token.id == guess
+            self._acceptance.record(kind, right=token.id == guess)
+            if token.id != guess:
+                break
+        self._guessed = []
+        for token in new:
             piece = self._pieces[token.id]
             self._hints.pop(self._place.key, None)
             self._place = self._place.after(token.id, piece, forced=token.forced)
             self._written += piece
             self._scouts |= token.forced
         self._followed = len(output)
+        for earlier in self._job.earlier:
+            near = earlier[max(0, len(output) - _NEAR) : len(output) + _NEAR]
+            for at in reversed(range(_AGREEING, len(near))):
+                self._earlier[tuple(near[at - _AGREEING : at])] = near[at]
 
     def guesses(self, matcher: Matcher | None, least: float) -> Iterator[DraftToken]:
         """The likeliest continuation, while its chance is at least `least`."""
@@ -150,6 +194,7 @@ class Drafter:
         while True:
             if forced:
                 token, kind, due = forced.pop(0), "forced", []
+                self._guessed.append((token, kind))
             else:
                 due = self._next(place, matcher, due, kind)
                 # The same place again is the next item of a list, of which nothing is known.
@@ -157,9 +202,10 @@ class Drafter:
                     return
                 seen.add(place.key)
                 token, kind = due.pop(0)
-                odds = _ODDS[kind] * _ODDS_WEIGHT + self._hits[kind]
-                chance = max(floor, chance * odds / (_ODDS_WEIGHT + self._tries[kind]))
-                if chance < least:
+                self._guessed.append((token, kind))
+                odds = self._acceptance.odds[kind] * _ODDS_WEIGHT + self._hits[kind]
+                chance *= odds / (_ODDS_WEIGHT + self._tries[kind])
+                if max(chance, floor) < least:
                     return
             place = place.after(token, self._pieces[token], forced=kind == "forced")
             ended = False
@@ -168,22 +214,20 @@ class Drafter:
                 forced = forced or matcher.forced()
                 ended = not forced and matcher.finished()
             idle = kind == "blind" and bool(place.value)
-            yield DraftToken(token, kind, chance, place, not (forced or ended or idle))
+            is_open = not (forced or ended or idle)
+            yield DraftToken(token, kind, chance, place, is_open, floor, ended)
             if ended:
                 return
 
     def learn(self, guesses: Sequence[DraftToken], right: int, best: Sequence[int | None]) -> None:
         """`right` guesses came true. `best` is the model's choice after each, where it is known."""
-        for index, guess in enumerate(guesses[: right + 1]):
-            self._tries[guess.kind] += 1
-            self._hits[guess.kind] += index < right
         for guess, token in zip(guesses[right:], best[right:], strict=True):
             if guess.open and token is not None:
                 self._hints[guess.place.key] = token
 
     @functools.cached_property
     def _source(self) -> bytes:
-        return self._spelling.vocabulary.spell(token for token in self._prompt if token >= 0)
+        return self._spelling.vocabulary.spell(token for token in self._job.prompt if token >= 0)
 
     def _next(
         self, place: Place, matcher: Matcher | None, due: list[tuple[int, str]], last_kind: str
@@ -194,6 +238,9 @@ class Drafter:
         def allows(token: int) -> bool:
             return token not in ends and (matcher is None or matcher.allows(token))
 
+        again = self._earlier.get(place.last_tokens)
+        if again is not None and allows(again):
+            return [(again, "again")]
         hint = self._hints.get(place.key) if place.structured else None
         if hint is not None and allows(hint):
             return due if due and due[0][0] == hint else [(hint, "hint")]
@@ -201,7 +248,7 @@ class Drafter:
             due = due or ([] if last_kind else self._echo(place))
             return due if due and allows(due[0][0]) else []
         copy: list[tuple[int, str]] | None = due
-        if not due and place.value and last_kind in ("", "hint", "forced", "opener"):
+        if not due and place.value and last_kind in ("", "again", "hint", "forced", "opener"):
             copy = self._copied(place)
         if copy and allows(copy[0][0]):
             return self._merged(place, copy, matcher) if len(copy) == 1 else copy
@@ -226,8 +273,11 @@ class Drafter:
     def _copied(self, place: Place) -> list[tuple[int, str]] | None:
         """The rest of a value, as the prompt has it. None if it is not from there."""
         value, source = place.value, self._source
-        # A word that the model has begun starts a word in the prompt too, if any does.
-        for needle in (b" " + value, b">" + value, b"\n" + value, value):
+        # A word that the model has begun starts a word in the prompt too, if any does. A value
+        # that joins several lines is found by its end.
+        tail = value.rpartition(b",")[2].lstrip() if place.quoted else value
+        needles = (b" " + value, b">" + value, b"\n" + value, value, value[-_TAIL:], b"\n" + tail)
+        for needle in needles if tail else needles[:-1]:
             if (found := source.rfind(needle)) >= 0:
                 break
         else:
