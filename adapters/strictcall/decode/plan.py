@@ -230,9 +230,11 @@ class Jobs:
         self._engine = engine
         self._open: dict[Job, tuple[int, deque[Step]]] = {}
         self._closed = False
+        self._outputs: deque[list[int]] = deque(maxlen=3)
 
     def submit(self, **fields: Any) -> Job:
-        job = Job(deliver=self.deliver, **fields)
+        job = Job(deliver=self.deliver, earlier=list(self._outputs), **fields)
+        self._outputs.append(job.output)
         self._open[job] = (len(self.progress), deque())
         self.progress.append(Progress())
         # Another thread may cancel the request at any point of this.
