@@ -6,6 +6,7 @@ import pytest
 
 import strictcall
 from strictcall.engine.native import projector
+from strictcall.engine.worker import Worker
 from tests.support.scripted import Script
 from tests.support.tiny import write_tiny_model
 
@@ -25,6 +26,12 @@ def repeatable_sampling(monkeypatch):
     monkeypatch.setattr(
         np.random, "default_rng", lambda seed=None: seeded(next(seeds) if seed is None else seed)
     )
+
+
+@pytest.fixture(autouse=True)
+def untimed_passes(monkeypatch):
+    """Drafts follow the expected costs alone, so that passes round the same way in every run."""
+    monkeypatch.setattr(Worker, "_is_typical", lambda *_: False)
 
 
 @pytest.fixture(scope="session")
