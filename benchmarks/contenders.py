@@ -97,7 +97,6 @@ class Strictcall(_LangChain):
         from langchain_strictcall import ChatLlamaCpp
 
         self.llm = ChatLlamaCpp(
-            on_conflict="allow",
             model_path=self.path,
             temperature=0,
             max_tokens=MAX_TOKENS,

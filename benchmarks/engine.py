@@ -1,10 +1,11 @@
-"""Passes per reply, admission, warm starts and rounding, on the starter models.
+"""Passes per reply, conversations, admission, warm starts and rounding, on the starter models.
 
-python -m benchmarks.engine passes filling warm rounding
+python -m benchmarks.engine passes conversations filling warm rounding
 """
 
 import argparse
 import queue
+import random
 import statistics
 import tempfile
 import time
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 
 import strictcall
 from benchmarks import report, workloads
+from benchmarks.hybrid import hybrid_granite
 from strictcall.engine.job import Job
 from strictcall.engine.scheduler import Scheduler
 from strictcall.model import runtime_of
@@ -26,6 +28,10 @@ _LEASE = (
     "agreement by giving ninety days of written notice to the other party at its registered "
     "address. 3. Pets are not allowed.\nCopy the clause about ending the agreement word for word."
 )
+_RECORDED = (
+    "Noted. That order is in the book now, and the warehouse will confirm the day of delivery "
+    "as soon as it has checked the stock."
+)
 
 
 class Clause(BaseModel):
@@ -33,24 +39,53 @@ class Clause(BaseModel):
 
 
 def passes():
-    rows = {"A six-field object, 8 messages": [], "A clause copied word for word": []}
-    for draft in (False, True):
-        with strictcall.Model(strictcall.starter_model("granite"), draft=draft) as model:
-            tasks = [(workloads.Order, workloads.orders(8)), (Clause, [_LEASE])]
-            for row, (kind, prompts) in zip(rows.values(), tasks, strict=True):
-                generate = strictcall.Generator(model, kind)
-                row.append([generate.result(it, temperature=0) for it in prompts])
+    rows = []
+    for name, path in [
+        ("Granite", strictcall.starter_model("granite")),
+        ("Hybrid", hybrid_granite()),
+    ]:
+        objects, clauses = [], []
+        for draft in (False, "auto", True):
+            with strictcall.Model(path, draft=draft) as model:
+                order, clause = (
+                    strictcall.Generator(model, it) for it in (workloads.Order, Clause)
+                )
+                objects.append([order.result(it, temperature=0) for it in workloads.orders(6)])
+                clauses.append([clause.result(_LEASE, temperature=0)])
+        rows.append([f"{name}, a six-field object", *_pass_cells(objects)])
+        rows.append([f"{name}, a clause copied word for word", *_pass_cells(clauses)])
+    header = ["Passes per reply", "`draft=False`", '`"auto"`', "`True`", "The same text"]
+    return report.table(header, rows)
 
-    def cell(results):
-        counts = [result.timings.forward_passes for result in results]
-        return f"{statistics.mean(counts):.1f} (at most {max(counts)})"
 
-    def same(first, second):
-        count = sum(one.text == other.text for one, other in zip(first, second, strict=True))
-        return f"{count} of {len(first)}"
+def _pass_cells(runs):
+    means = (statistics.mean(it.timings.forward_passes for it in results) for results in runs)
+    same = [len({it.text for it in results}) == 1 for results in zip(*runs, strict=True)]
+    return [*(f"{mean:.1f}" for mean in means), f"{sum(same)} of {len(same)}"]
 
-    header = ["Passes per reply", "`draft=False`", "`draft=True`", "The same text"]
-    return report.table(header, [[name, *map(cell, it), same(*it)] for name, it in rows.items()])
+
+def conversations():
+    """The history holds another reply than the model's, as if a template had rewritten it."""
+    talks = [[{"role": "system", "content": workloads.SYSTEM}] for _ in range(4)]
+    rng = random.Random(0)
+    turns = rng.sample(talks * 10, 40)
+    evaluated, new, lengths = 0, 0, {}
+    with strictcall.Model(hybrid_granite()) as model:
+        for messages, (_, message) in zip(turns, workloads.orders(40), strict=True):
+            messages.append(message)
+            usage = model.create_chat_completion(messages, max_tokens=3, temperature=0)["usage"]
+            length = usage["prompt_tokens"]
+            if id(messages) in lengths:
+                evaluated += length - usage["prompt_tokens_details"]["cached_tokens"]
+                new += length - lengths[id(messages)]
+            lengths[id(messages)] = length
+            # The model would copy a fixed beginning from the turn before.
+            reply = f"{rng.randrange(10**6)}: {_RECORDED}"
+            messages.append({"role": "assistant", "content": reply})
+    return (
+        f"Four conversations of ten turns, in random order, add {new:,} tokens to their first "
+        f"prompts. The engine evaluates {evaluated:,}, or {evaluated / new:.2f} times as many."
+    )
 
 
 def _complete(model, prompts, count=1, top_logprobs=None):
@@ -128,7 +163,7 @@ def rounding():
 
 
 def main():
-    parts = {part.__name__: part for part in (passes, filling, warm, rounding)}
+    parts = {part.__name__: part for part in (passes, conversations, filling, warm, rounding)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--write", action="store_true", help="rewrite them in docs/performance.md")

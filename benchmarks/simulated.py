@@ -136,7 +136,7 @@ def main():
     if name:
         report.place_of(name)
     with (
-        mock.patch.object(start, "NativeContext", SimulatedContext),
+        mock.patch.object(engine, "NativeContext", SimulatedContext),
         mock.patch.object(engine, "start_worker", on_a_simulated_gpu),
     ):
         rows = [*measure("auto"), *measure(False)]
