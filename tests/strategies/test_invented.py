@@ -153,6 +153,8 @@ def test_a_result_gives_values_but_no_identifier_is_computed_from_it():
     ]
     tools = [tool("refund", order_id={}, amount={})]
     assert doubts(messages, tools, "refund", {"order_id": 4102, "amount": 22.5}) == []
+    paying = [tool("pay", by={"enum": ["card", "cash"]})]
+    assert doubts(messages, paying, "pay", {"by": "cash"}) == ["/by"]
     assert doubts(messages, tools, "refund", {"order_id": 4103, "amount": 22.5}) == ["/order_id"]
 
 

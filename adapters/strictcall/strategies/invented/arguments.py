@@ -48,7 +48,7 @@ _RUNS = _set("run exec execute eval evaluate interpreter python repl shell bash 
 _WORKSPACE = _set("command cmd script patch diff path filepath file filename glob")
 _WORD = regex.compile(r"[\p{Han}\p{Thai}]|\p{Lu}+(?!\p{Ll})|\p{Lu}?\p{Ll}+|\p{Lo}+|\d+")
 _PLACEHOLDER = re.compile(
-    r"(?i)\bexample\.(?:com|org|net)|path[/_]to|\byour[_-]|^<.*>$|^\s*$|^j(?:ohn|ane) doe$"
+    r"(?i)\bexample\.(?:com|org|net)|path[/_]to|\byour[_-]|^your |^<.*>$|^\s*$|^j(?:ohn|ane) doe$"
 )
 # For e-mail, or a telephone.
 _ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+|\+[\d ()-]{7,}")

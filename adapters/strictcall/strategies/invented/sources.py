@@ -76,11 +76,17 @@ def has_source(argument: Argument, conversation: Conversation) -> bool:
         return derived.has_moment(value, conventions)
     if _shares_a_word(argument, conversation) or _is_abbreviated(value, conversation):
         return True
-    is_name = _PROPER_NAME.fullmatch(value) and "enum" not in argument.field
-    # An agent that is under way chooses its own settings and words, but no names.
+    return _is_own_choice(argument, conversation) or is_mentioned(value, conventions)
+
+
+def _is_own_choice(argument: Argument, conversation: Conversation) -> bool:
+    """An agent that is under way chooses its own words, but no names."""
+    if argument.destroys:
+        return False
+    if "enum" in argument.field:
+        return conversation.has_workspace
     is_under_way = conversation.has_workspace or bool(conversation.results)
-    is_own = is_under_way and not (is_name or argument.destroys)
-    return is_own or is_mentioned(value, conventions)
+    return is_under_way and not _PROPER_NAME.fullmatch(argument.value)
 
 
 def _is_copied(value: Any, conversation: Conversation) -> bool:
