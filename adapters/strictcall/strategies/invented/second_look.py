@@ -19,7 +19,7 @@ from strictcall.strategies.invented.arguments import Argument
 from strictcall.strategies.invented.sources import Conversation
 
 # A value follows if the conversation gives it such a probability, and raises its log-odds so far.
-_ENOUGH = ((0.2, 2.0), (0.8, 1.0))
+_ENOUGH = ((0.2, 4.0), (0.5, 2.0), (0.8, 1.0))
 _FOREIGN = regex.compile(r"(?V1)[\p{L}--\p{ASCII}]")
 
 
