@@ -33,6 +33,7 @@ assert main(["demo"]) == 0
 missing("langchain_strictcall", "langchain")
 missing("llama_index.llms.strictcall", "llamaindex")
 missing("llama_index.postprocessor.strictcall", "llamaindex")
+missing("llama_index.selectors.strictcall", "llamaindex")
 """,
     "extract": """
 found = strictcall.extract(strictcall.Model("granite"), Order, [request])
@@ -72,6 +73,8 @@ from llama_index.llms.strictcall import LlamaCPP
 from llama_index.postprocessor.strictcall import LlamaCPPRerank
 kettles, weather = LlamaCPPRerank(model="reranker").rerank(request, ["Kettles ship.", "It rains."])
 assert kettles > weather
+from llama_index.selectors.strictcall import LlamaCPPSelector
+assert LlamaCPPSelector(path).select(["weather", "shopping"], "Will it rain today?").ind == 0
 llm = LlamaCPP(model_path=path, temperature=0)
 assert llm.structured_predict(Order, PromptTemplate(request)).quantity == 12
 missing("langchain_strictcall", "langchain")

@@ -1,6 +1,6 @@
-"""Fuzzes the readers of the three APIs' bodies, through the whole app and a tiny model.
+"""Fuzzes the readers of the APIs' bodies, through the whole app and a tiny model.
 
-    python -m benchmarks.fuzz_bodies chat responses messages --minutes 10
+    python -m benchmarks.fuzz_bodies chat responses messages decisions systemone --minutes 10
 
 A finding is a crash, a 5xx, a response that is not JSON, or an input that passes the cap on CPU
 time or memory. Each is printed with its number, which `--only` runs again. No socket is opened.
@@ -19,15 +19,17 @@ import httpx
 
 import strictcall
 from benchmarks import fuzzing
-from benchmarks.fuzz_seeds import SEEDS
+from benchmarks.fuzz_seeds import DECIDING, SEEDS
 from strictcall.server import create_app
 from strictcall.server.body import MAX_BODY_BYTES
 from strictcall.wire.openai_chat.request import FIELDS
 from tests.support.tiny import AGENT_TEMPLATE, write_tiny_model
 
-PATHS = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
+PATHS = {kind: f"/{kind}" for kind in SEEDS} | {"chat": "/chat/completions"}
 # A random model writes without end, which is no fault of a reader.
 MAX_TOKENS = 40
+# Nor are 400 questions with many labels.
+MAX_SECONDS = 2
 # `json.dumps` cannot write these, so they replace a mark in its text.
 RAW = [
     *[
@@ -103,6 +105,17 @@ def inflate(rng, body):
         node[key] = start[:cut] + unit * (size // (len(json.dumps(unit)) - 2)) + start[cut:]
 
 
+def bounded(kind, body):
+    """The body with a limit on the work that it may rightly ask for."""
+    if kind in DECIDING:
+        return body | ({"timeout": MAX_SECONDS} if body.get("timeout") in (None, 600) else {})
+    limits = {}
+    for name in {"max_tokens", "max_completion_tokens"} & body.keys() | {"max_tokens"}:
+        if body.get(name) in (None, -1) or (type(body[name]) is int and body[name] > MAX_TOKENS):
+            limits[name] = MAX_TOKENS
+    return body | limits
+
+
 def make_input(kind, number, *, large=True):
     rng = random.Random(f"{kind} {number}")
     body = json.loads(json.dumps(rng.choice(SEEDS[kind])))
@@ -111,10 +124,7 @@ def make_input(kind, number, *, large=True):
     else:
         for _ in range(rng.choice([1, 1, 1, 2, 4])):
             damage(rng, body)
-    for name in {"max_tokens", "max_completion_tokens"} & body.keys() | {"max_tokens"}:
-        if body.get(name) in (None, -1) or (type(body[name]) is int and body[name] > MAX_TOKENS):
-            body[name] = MAX_TOKENS
-    text = json.dumps({"stream": rng.random() < 0.3} | body)
+    text = json.dumps({"stream": rng.random() < 0.3 and kind not in DECIDING} | bounded(kind, body))
     for index, raw in enumerate(RAW + DEEP):
         text = text.replace(f'"@{index}@"', raw)
     data = text.encode()

@@ -1,4 +1,4 @@
-"""Valid bodies that between them use every part of the three APIs, for `fuzz_bodies` to damage."""
+"""Valid bodies that between them use every part of the APIs, for `fuzz_bodies` to damage."""
 
 SCHEMA = {
     "type": "object",
@@ -143,4 +143,44 @@ MESSAGES = [
     {"messages": HELLO, **OPTIONS, "max_tokens": 0},
 ]
 
-SEEDS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
+SCOPE = {"timeout": 600, "user": "a", "cache_salt": "a", "model": "m"}
+PREDICATE = {"type": "predicate", "instructions": "Late?"}
+CHOICES = [{"value": "f", "description": "Orders."}, {"value": True}]
+LEVELS = [{"label": "low", "description": "Calm."}, {"label": "high"}]
+PARTS = [{"type": "input_text", "text": "Hi"}, {"type": "input_json", "data": {"a": 1.5}}]
+DECISIONS = [
+    {
+        "input": [
+            {"role": "user", "content": PARTS},
+            {"type": "function_call", "call_id": "1", "namespace": "n", **CALL["function"]},
+            {"type": "function_call_output", "call_id": "1", "output": "a"},
+        ],
+        "questions": [PREDICATE | {"instructions": PARTS}],
+        **SCOPE,
+    },
+    {
+        "input": "Hi",
+        "questions": [
+            {"type": "choice", "name": "a", "instructions": "Which?", "choices": CHOICES},
+            {"type": "score", "name": "b", "instructions": "How?", "levels": LEVELS},
+        ],
+        "examples": [{"input": HELLO, "answer": {"a": True, "b": "low"}}],
+        "prompt_cache_key": "a",
+    },
+]
+
+NOUL = {"type": "noul", "instructions": "Late?", "criteria": {"true": "Overdue.", "false": None}}
+SYSTEM_ONE = [
+    {"state": {"messages": HELLO, "a": 1.5}, "questions": {"f": NOUL}, "images": [], **SCOPE},
+    {
+        "state": "Hi",
+        "questions": {
+            "a": {"type": "choice", "instructions": {"a": 1}, "criteria": {"f": None, "g": [1]}},
+            "b": {"type": "score", "instructions": "How?", "criteria": ["low", {"a": 1.5}]},
+        },
+        "examples": [["a", {"a": "f", "b": 1}], {"input": {"a": 1}, "answer": {"b": "low"}}],
+    },
+]
+
+DECIDING = {"decisions": DECISIONS, "systemone": SYSTEM_ONE}
+SEEDS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES, **DECIDING}

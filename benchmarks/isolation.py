@@ -75,6 +75,21 @@ def scoring(count, text):
     }
 
 
+def deciding(path, state, count, labels, **fields):
+    """So many questions, each with so many labels, in the form that the route takes."""
+    names = [f"{at} {WORDS}" for at in range(labels)]
+    asked = {str(at): {"type": "choice", "instructions": f"{at}?"} for at in range(count)}
+    if path == "systemone":
+        questions = {name: it | {"criteria": dict.fromkeys(names)} for name, it in asked.items()}
+        return "/v1/systemone", {"model": "chat", "state": state, "questions": questions, **fields}
+    questions = [it | {"choices": [{"value": name} for name in names]} for it in asked.values()]
+    return "/v1/decisions", {"model": "chat", "input": state, "questions": questions, **fields}
+
+
+def labelled(count):
+    return [{"input": f"{at} {WORDS}", "answer": f"{at % 2} {WORDS}"} for at in range(count)]
+
+
 SMALL = {
     "chat": chat("Hi", max_tokens=8),
     "vision": chat("Hi", max_tokens=8, model="vision"),
@@ -105,6 +120,9 @@ COSTLY = {
         "/v1/responses",
         {"input": [{"role": "user", "content": "a", "id": "a" * 30_000_000}], "max_tokens": 1},
     ),
+    "decisions": lambda: deciding("decisions", words(20_000), 400, 2),
+    "labels": lambda: deciding("systemone", "Hi", 400, 255),
+    "labelled cases": lambda: deciding("systemone", "Hi", 1, 2, examples=labelled(10_000)),
     "embeddings": lambda: scoring(2048, words(15_000))["embedder"],
     "rerank": lambda: scoring(2048, words(15_000))["reranker"],
 }

@@ -12,11 +12,12 @@ from strictcall.chat.dialect import Dialect
 from strictcall.chat.format import DialectSetting
 from strictcall.chat.render.generic import NoActionSetting
 from strictcall.chat.source import TemplateSetting
-from strictcall.decisions import Decider
+from strictcall.decisions import Decider, DecisionOptions
 from strictcall.errors import InvalidRequestError
 from strictcall.grammar.backends.compiler import Backend
 from strictcall.models import names
 from strictcall.options.loading import LoadSettings
+from strictcall.options.parsing import refuse_unknown
 from strictcall.options.request import ChatOptions, ModelDefaults
 from strictcall.runtime import Runtime
 from strictcall.strategies.choices import prepare_choices
@@ -184,30 +185,38 @@ class Model:
         return writer.completion(*driver.run_all(tasks))
 
     def decide(
-        self, state: Any, questions: Mapping[str, Any], *, timeout: float | None = None
+        self, state: Any, questions: Mapping[str, Any], **options: Unpack[DecisionOptions]
     ) -> dict[str, dict[str, Any]]:
         """An answer with probabilities for each question, under the question's name.
 
         Args:
-            state: What the questions are about: text, JSON data or messages.
+            state: What the questions are about: text, JSON data or messages, with images.
             questions: Each has a `type` (`"noul"` for yes or no, `"choice"` or `"score"`),
                 `instructions` and `criteria`, as in `langchain_core.decisions`.
-            timeout: The most seconds to take.
+            **options: `examples`, pairs of a state and its answers by name, which vote and
+                calibrate the probabilities; `example_ranker`; and `timeout`, in seconds.
         """
-        return Decider(self._runtime, questions, timeout).task(state).run().answers
+        return self._decider(questions, options).task(state).run().answers
 
     async def adecide(
-        self, state: Any, questions: Mapping[str, Any], *, timeout: float | None = None
+        self, state: Any, questions: Mapping[str, Any], **options: Unpack[DecisionOptions]
     ) -> dict[str, dict[str, Any]]:
         """`decide`, without blocking the event loop. Cancelling it ends the work."""
-        task = await on_thread(lambda: Decider(self._runtime, questions, timeout).task(state))
+        task = await on_thread(lambda: self._decider(questions, options).task(state))
         return (await task.arun()).answers
 
     def decide_batch(
-        self, states: Iterable[Any], questions: Mapping[str, Any], *, timeout: float | None = None
+        self,
+        states: Iterable[Any],
+        questions: Mapping[str, Any],
+        **options: Unpack[DecisionOptions],
     ) -> list[dict[str, dict[str, Any]]]:
         """`decide` for each state, in order, in shared forward passes. `timeout` is for each."""
-        return [it.answers for it in Decider(self._runtime, questions, timeout).batch(states)]
+        return [it.answers for it in self._decider(questions, options).batch(states)]
+
+    def _decider(self, questions: Mapping[str, Any], options: DecisionOptions) -> Decider:
+        refuse_unknown(options, list(DecisionOptions.__annotations__))
+        return Decider(self._runtime, questions, **options)
 
     def embed(
         self,

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.decisions import BaseDecisionModel, ClassifierResponse, Question, State
 from langchain_core.messages import BaseMessage
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from langchain_strictcall._base import Loading
 from langchain_strictcall._errors import standard_errors
@@ -27,6 +27,10 @@ class LlamaCppClassifier(Loading, BaseDecisionModel):
 
     model: str = ""
     """The model's name. As an argument, it is another name for `model_path`."""
+    examples: list[Any] | None = Field(default=None, repr=False)
+    """Pairs of a state and its answers by name. They vote, and calibrate the probabilities."""
+    example_ranker: Any = Field(default=None, exclude=True, repr=False)
+    """The embedder that finds the nearest examples, instead of BM25."""
     timeout: PositiveFloat | None = None
     """The most seconds that one request may take."""
     verbose: bool = False
@@ -50,7 +54,14 @@ class LlamaCppClassifier(Loading, BaseDecisionModel):
                 return self._response(await task.arun())
 
     def _task(self, state: State, questions: dict[str, Question]) -> Task[Decision]:
-        return Decider(self._client.runtime, questions, self.timeout).task(_plain(state))
+        decider = Decider(
+            self._client.runtime,
+            questions,
+            examples=_plain(self.examples),
+            example_ranker=self.example_ranker,
+            timeout=self.timeout,
+        )
+        return decider.task(_plain(state))
 
     def _response(self, decision: Decision) -> ClassifierResponse:
         usage = {"input_tokens": decision.input_tokens}

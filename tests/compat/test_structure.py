@@ -11,6 +11,7 @@ from langchain_strictcall import ChatLlamaCpp, LlamaCpp
 from llama_index.embeddings.strictcall import LlamaCPPEmbedding
 from llama_index.llms.strictcall import LlamaCPP
 from llama_index.postprocessor.strictcall import LlamaCPPRerank
+from llama_index.selectors.strictcall import LlamaCPPSelector
 from strictcall.compat import arguments
 from strictcall.options.loading import WITHOUT_EFFECT, Settings
 from strictcall.options.request import Options
@@ -18,7 +19,7 @@ from strictcall.options.request import Options
 SOURCES = sorted((Path(__file__).parents[2] / "integrations").rglob("*.py"))
 CLASSES = [
     *(getattr(langchain_strictcall, name) for name in langchain_strictcall.__all__),
-    *(LlamaCPP, LlamaCPPEmbedding, LlamaCPPRerank),
+    *(LlamaCPP, LlamaCPPEmbedding, LlamaCPPRerank, LlamaCPPSelector),
 ]
 CORE = {*Options.model_fields, *Settings.model_fields, *arguments._MODEL_KEYWORDS}
 

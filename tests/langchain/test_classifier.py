@@ -8,6 +8,7 @@ from langchain_core.exceptions import ModelInvalidRequestError
 from langchain_core.messages import AIMessage, HumanMessage
 
 from langchain_strictcall import ChatLlamaCpp, LlamaCppClassifier
+from strictcall import evaluate
 from strictcall.model import runtime_of
 
 QUESTIONS = {
@@ -45,6 +46,18 @@ def test_messages_are_read_as_roles_and_texts(tiny):
     turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]
     first, second = (classifier.invoke(REQUEST | {"state": {"a": it}}) for it in (messages, turns))
     assert first.usage == second.usage
+
+
+def test_it_takes_examples_and_is_evaluated(tiny):
+    teams = ["billing", "tech"] * 3
+    pairs = [(f"{team} {number}", {"team": team}) for number, team in enumerate(teams)]
+    examples = [(HumanMessage(text), answer) for text, answer in pairs]
+    classifier = LlamaCppClassifier(client=tiny, examples=examples)
+    questions = {"team": QUESTIONS["team"]}
+    cases = [({"state": text, "questions": questions}, answer) for text, answer in pairs]
+    report = evaluate(classifier, cases)
+    assert report.accuracy == 1 and report.usage.prompt_tokens > 0
+    assert all(0.5 < case.confidence < 1 for case in report.cases)
 
 
 def test_refusals_are_langchains_errors(tiny, tiny_path):

@@ -38,6 +38,7 @@ MODULES = (
     "llama_index.llms.strictcall",
     "llama_index.llms.strictcall.llama_utils",
     "llama_index.postprocessor.strictcall",
+    "llama_index.selectors.strictcall",
 )
 
 

@@ -73,8 +73,38 @@ def test_system_one_gives_the_answers_of_decide(http, tiny):
     assert mood["legend"] == {"0": "calm", "1": "angry: Shouts"}
     assert mood["score"] == pytest.approx(mood["probabilities"]["1"])
     assert body["usage"]["input_tokens"] > body["usage"]["output_tokens"] == 0
-    even = http.post("/systemone", json={"state": "", "questions": QUESTIONS}).json()
-    assert even["answers"]["team"]["confidence"] == near(0)
+    for answer in (team, mood):
+        assert answer["confidence"] == pytest.approx(2 * max(answer["probabilities"].values()) - 1)
+
+
+def test_both_routes_take_examples(http, tiny):
+    inputs = [f"{it} {number}" for number, it in enumerate(["rain", "sunshine"] * 3)]
+
+    def examples(first, second):
+        return [{"input": it, "answer": first if "rain" in it else second} for it in inputs]
+
+    given = examples({"team": "a", "mood": 1}, {"team": "b", "mood": "calm"})
+    expected = tiny.decide("rain", QUESTIONS, examples=given)
+    assert expected["team"]["choice"] == "a" and expected["mood"]["score"] > 0.5
+    body = {"state": "rain", "questions": QUESTIONS, "examples": given}
+    found = http.post("/systemone", json=body).json()["answers"]
+    assert found["team"]["probabilities"] == near(expected["team"]["probabilities"])
+    given = examples({"team": True, "mood": "angry"}, {"team": False, "mood": 0})
+    body = {"input": "rain", "questions": [choice(False, True), MOOD], "examples": given}
+    team, mood = http.post("/decisions", json=body).json()["answers"]
+    assert team["choice"] is True and mood["score"] == near(expected["mood"]["score"])
+
+
+def test_both_routes_show_the_model_their_images(http, scored):
+    parts = [{"type": "input_text", "text": "Hi"}, IMAGE | {"detail": "auto"}]
+    http.post(
+        "/decisions", json=BODIES["/decisions"] | {"input": [{"role": "user", "content": parts}]}
+    )
+    http.post("/systemone", json=BODIES["/systemone"] | {"files": [IMAGE["image_url"]]})
+    for (message,) in (it.prompt for it in scored):
+        assert [it.url for it in message.images] == [IMAGE["image_url"]]
+        assert "Hi" in message.content and "AAAA" not in message.content
+    assert len(scored) == 2
 
 
 @pytest.mark.parametrize("values", [[True, False], ["true", True, '"true"']])
@@ -103,7 +133,7 @@ def test_the_model_reads_all_that_langchain_sends(http, scored):
         ("/decisions", {"input": None}, "input must be"),
         ("/decisions", {"input": "\ud800"}, "surrogate"),
         ("/decisions", {"input": "word " * 5000}, "context"),
-        ("/decisions", {"input": [{"role": "user", "content": [IMAGE]}]}, "input_image"),
+        ("/decisions", {"input": [{"role": "user", "content": [IMAGE]}]}, "cannot see"),
         ("/decisions", {"input": [{"type": "function_call_output", "call_id": "1"}]}, "call_id"),
         ("/decisions", {"questions": [LATE | {"instructions": [IMAGE]}]}, "input_image"),
         ("/decisions", {"questions": [LATE | {"choices": CHOICES}]}, "choices"),
@@ -116,7 +146,10 @@ def test_the_model_reads_all_that_langchain_sends(http, scored):
         ("/systemone", {"state": None}, "state must be"),
         ("/systemone", {"questions": {}}, "1 to 400"),
         ("/systemone", {"questions": {"cat": {"type": "box"}}}, "box"),
-        ("/systemone", {"images": [IMAGE["image_url"]]}, "images is not supported"),
+        ("/systemone", {"images": [IMAGE["image_url"]]}, "cannot see"),
+        ("/systemone", {"files": ["data:audio/wav;base64,AAAA"]}, "must be an image"),
+        ("/systemone", {"examples": "cases.csv"}, "list of pairs"),
+        ("/decisions", {"examples": [{"input": "Hi", "answer": "maybe"}]}, "examples[0]"),
         ("/systemone", {"stream": True}, "stream"),
     ],
 )

@@ -5,7 +5,8 @@ import json
 import pytest
 
 import strictcall
-from benchmarks.fuzz_bodies import MAX_TOKENS, SEEDS, make_input, run_input
+from benchmarks.fuzz_bodies import SEEDS, bounded, make_input, run_input
+from benchmarks.fuzz_seeds import DECIDING
 from strictcall.server import create_app
 from tests.support.tiny import AGENT_TEMPLATE
 
@@ -19,7 +20,7 @@ def app(tiny_path):
 @pytest.mark.parametrize("kind", SEEDS)
 def test_the_seeds_are_valid(app, kind):
     for seed in SEEDS[kind]:
-        data = json.dumps({"max_tokens": MAX_TOKENS} | seed).encode()
+        data = json.dumps(seed if kind in DECIDING else bounded(kind, seed)).encode()
         assert run_input(kind, data, app) == (
             "refused" if "previous_response_id" in seed else "ran"
         )

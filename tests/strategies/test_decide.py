@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from strictcall import ContextOverflowError, InvalidRequestError, Model
+from strictcall import ContextOverflowError, InvalidRequestError, Model, image_part
+from strictcall.decisions.calibration import CORRECTIONS
 from strictcall.model import runtime_of
 from tests.decode.test_scoring import EXACT, plain_scores
 from tests.support.engine import record_passes
@@ -27,13 +29,29 @@ def path(request, tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("tiny") / "model.gguf", request.param)
 
 
-def test_probabilities_are_plain_ones_divided_by_those_for_an_empty_state(path, monkeypatch):
+@pytest.mark.parametrize(
+    ("state", "question"),
+    [
+        ("My card", choice("card", "card lost", "cash")),
+        ("My card " * 12, choice("card", "card lost", "cash")),
+        ("My card", noul("Lost?")),
+    ],
+)
+def test_probabilities_are_plain_ones_corrected_by_those_for_an_empty_state(
+    path, monkeypatch, state, question
+):
     with Model(path, **EXACT) as model:
         runtime, asked = runtime_of(model), []
         reply_to = runtime.reply_to
         monkeypatch.setattr(runtime, "reply_to", lambda it: asked.append(it) or reply_to(it))
-        answer = model.decide("My card", {"q": choice("card", "card lost", "cash")})["q"]
-        weights = np.exp(np.subtract(*(plain_scores(model, it) for it in asked)))
+        answer = model.decide(state, {"q": question})["q"]
+        own, for_empty = (np.array(plain_scores(model, it)) for it in asked)
+    leaning, sharpness = CORRECTIONS[question["type"]]
+    weights = np.exp(sharpness * (own - leaning * for_empty))
+    assert all(it.candidates.ends for it in asked)
+    if question["type"] == "noul":
+        assert answer["noul"] == pytest.approx(weights[0] / weights.sum(), abs=0.01)
+        return
     found = list(answer["probabilities"].values())
     assert found == pytest.approx(weights / weights.sum(), abs=0.01)
     assert sum(found) == pytest.approx(1)
@@ -48,6 +66,39 @@ def test_the_state_is_evaluated_once_for_all_its_questions(path, monkeypatch):
         assert 400 <= evaluated(passes).count(*model.tokenize("~")) < 500
         alone = model.decide("~" * 400, {"3": questions["3"]})
     assert alone["3"] == pytest.approx(together["3"], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "question", [choice("x", "y", instructions="~" * 200), noul("~" * 200 + ". Ok?")]
+)
+def test_a_batch_evaluates_its_question_once(path, monkeypatch, question):
+    states = [f"State {number}" for number in range(6)]
+    with Model(path, **EXACT) as model:
+        passes = record_passes(model, monkeypatch)
+        together = model.decide_batch(states, {"q": question})
+        assert 200 <= evaluated(passes).count(*model.tokenize("~")) < 300
+    with Model(path, **EXACT) as model:
+        alone = model.decide(states[4], {"other": noul("Hm?"), "q": question})
+    key = "noul" if question["type"] == "noul" else "probabilities"
+    assert alone["q"][key] == pytest.approx(together[4]["q"][key], abs=0.01)
+
+
+def test_a_lone_user_message_is_judged_as_its_text(tiny, monkeypatch):
+    passes = record_passes(tiny, monkeypatch)
+    tiny.decide([{"role": "user", "content": "Hi"}], {"q": noul("Ok?")})
+    assert b'Input: "Hi"\n' in runtime_of(tiny).vocabulary.spell(evaluated(passes))
+
+
+def test_a_vision_model_judges_the_images_of_a_state(encoded):
+    questions = {
+        "colour": choice("red", "blue", instructions="What colour is the image?"),
+        "again": choice("red", "green", instructions="What colour is the image?"),
+    }
+    red = image_part(Image.new("RGB", (64, 64), "red"))
+    with Model("smolvlm") as model:
+        answers = model.decide({"photo": red}, questions)
+    assert [it["choice"] for it in answers.values()] == ["red", "red"]
+    assert len(encoded) == 1
 
 
 def test_the_order_of_labels_does_not_matter(tiny):
@@ -99,7 +150,11 @@ def test_255_labels_are_taken(tiny):
         (None, noul("Ok?"), "state must"),
         (object(), noul("Ok?"), "JSON data"),
         (float("nan"), noul("Ok?"), "JSON data"),
-        ([{"type": "image", "base64": "AAAA"}], noul("Ok?"), "'image'"),
+        ("\ud800", noul("Ok?"), "JSON data"),
+        ([{"type": "image", "base64": "AAAA"}], noul("Ok?"), "cannot see images"),
+        ([{"type": "image", "url": "a.png"}], noul("Ok?"), "data URL"),
+        ([{"type": "audio", "base64": "AAAA"}], noul("Ok?"), "'audio'"),
+        ("Hi", noul([{"type": "image", "base64": "AAAA"}]), "'image'"),
     ],
 )
 def test_bad_input_is_refused(tiny, state, question, cause):

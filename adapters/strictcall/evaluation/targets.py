@@ -1,6 +1,7 @@
 """Runs a Generator, a Runnable or a function over inputs, and reads what each returns."""
 
 import inspect
+import math
 from collections import abc
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from strictcall.generator import Generator, results_of
 from strictcall.messages import Usage
 from strictcall.options.request import RequestOptions
 from strictcall.result import Result
+from strictcall.strategies.questions import is_answer, likeliest
 
 # A Runnable's batch tells of no progress, so it gets this many inputs at a time.
 _BATCH = 32
@@ -23,6 +25,8 @@ class Answer(NamedTuple):
     is_message: bool = False
     # What the model wanted instead of the value that it returned.
     conflict: str = ""
+    # Of a decision, the answers with their probabilities. `value` has the likeliest of each.
+    decision: abc.Mapping[str, Any] | None = None
 
 
 def outcomes_of(
@@ -66,7 +70,35 @@ def answer_of(outcome: Any) -> Answer:
     if hasattr(outcome, "tool_calls") and hasattr(outcome, "usage_metadata"):
         calls = [{"name": it["name"], "args": it["args"]} for it in outcome.tool_calls]
         return Answer(calls or outcome.content, usage=_usage(outcome), is_message=True)
-    return Answer(outcome)
+    return _decided(outcome) or Answer(outcome)
+
+
+def _decided(outcome: Any) -> Answer | None:
+    """What `Model.decide` or a LangChain decision model returns, as the label of each answer."""
+    answers, usage = outcome, None
+    if hasattr(outcome, "nouls") and hasattr(outcome, "answers"):
+        answers = {name: it.model_dump() for name, it in outcome.answers.items()}
+        if counts := outcome.usage:
+            usage = Usage(counts["input_tokens"], counts["output_tokens"], 0)
+    if not (isinstance(answers, dict) and answers and all(map(is_answer, answers.values()))):
+        return None
+    labels, chances = zip(*map(likeliest, answers.values()), strict=True)
+    value = dict(zip(answers, labels, strict=True))
+    return Answer(value, None, math.prod(chances), usage, decision=answers)
+
+
+def as_decided(expected: Any, decision: abc.Mapping[str, Any]) -> Any:
+    """A case may give the only answer bare, and a level in place of its number."""
+    if not isinstance(expected, dict):
+        if len(decision) > 1:
+            return expected
+        expected = dict.fromkeys(decision, expected)
+    read = dict(expected)
+    for name, given in expected.items():
+        legend = decision.get(name, {}).get("legend", {})
+        if type(given) is not int:
+            read[name] = next((at for at, level in legend.items() if level == given), given)
+    return read
 
 
 def _usage(message: Any) -> Usage | None:

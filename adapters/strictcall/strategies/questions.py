@@ -1,7 +1,7 @@
 """Typed questions and their answers, in the shapes of `langchain_core.decisions`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,10 @@ from strictcall.json_data import json_data
 MAX_LABELS = 255
 Answer = dict[str, Any]
 
+IMAGE_TYPES = ("image", "image_url", "input_image")
+
 _FIELDS = ("type", "instructions", "criteria")
-_MEDIA = ("image", "image_url", "input_image", "audio", "input_audio", "video", "file")
+_MEDIA = (*IMAGE_TYPES, "audio", "input_audio", "video", "file")
 _MEDIA_DATA = {"base64", "url", "data", "source", "file_id", *_MEDIA}
 
 
@@ -29,6 +31,25 @@ class Question:
     descriptions: tuple[str, ...]
     # A score's rubric as it was given.
     legend: tuple[Any, ...] = ()
+
+    def number_of(self, answer: Any) -> int:
+        """The place among `labels` of a case's answer."""
+        given = checked_data(answer)
+        if self.kind == "noul":
+            if isinstance(given, bool):
+                return 0 if given else 1
+            allowed = "True or False"
+        elif self.kind == "choice":
+            if given in self.labels:
+                return self.labels.index(given)
+            allowed = "one of the question's labels"
+        else:
+            if type(given) is int and 0 <= given < len(self.legend):
+                return given
+            if self.legend.count(given) == 1:
+                return self.legend.index(given)
+            allowed = f"a level, or its number from 0 to {len(self.legend) - 1}"
+        raise InvalidRequestError(f"The answer {answer!r:.80} must be {allowed}.")
 
     def answer(self, probabilities: Sequence[float]) -> Answer:
         if self.kind == "noul":
@@ -51,6 +72,24 @@ class Question:
         }
 
 
+def is_answer(data: Any) -> bool:
+    match data:
+        case {"type": "noul", "noul": float()}:
+            return True
+        case {"type": "choice" | "score", "probabilities": dict(chances)}:
+            return bool(chances) and data["type"] in data
+    return False
+
+
+def likeliest(answer: Answer) -> tuple[Any, float]:
+    """True or False, a label or a level's number; and its probability."""
+    if answer["type"] == "noul":
+        return answer["noul"] >= 0.5, max(answer["noul"], 1 - answer["noul"])
+    chances = answer["probabilities"]
+    label = answer["choice"] if answer["type"] == "choice" else max(chances, key=chances.get)
+    return label, chances[label]
+
+
 def parse_questions(given: Any) -> dict[str, Question]:
     if not isinstance(given, Mapping) or not given:
         raise InvalidRequestError("questions must be a dict of one or more questions, by name.")
@@ -63,19 +102,30 @@ def parse_questions(given: Any) -> dict[str, Question]:
     return questions
 
 
-def state_text(state: Any) -> str:
-    """One line of JSON, which nothing in the state can end."""
-    if isinstance(state, bytes | bytearray | None):
-        raise InvalidRequestError(
-            f"state must be text, JSON data or messages, not {type(state).__name__}."
-        )
-    return exact_json.dumps(_data(state), ensure_ascii=False)
+def checked_data(value: Any) -> Any:
+    try:
+        data = json_data(value)
+        exact_json.dumps(data, ensure_ascii=False).encode()  # It refuses NaN and half a pair.
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"Only text and JSON data can be read: {error}") from None
+    return data
+
+
+def with_media(data: Any, replace: Callable[[dict[str, Any]], str]) -> Any:
+    """Replaces each block of media. As JSON, it would be judged by its address or its base64."""
+    if isinstance(data, list):
+        return [with_media(part, replace) for part in data]
+    if not isinstance(data, dict):
+        return data
+    if data.get("type") in _MEDIA and not _MEDIA_DATA.isdisjoint(data):
+        return replace(data)
+    return {key: with_media(part, replace) for key, part in data.items()}
 
 
 def _question(given: Any) -> Question:
     if not isinstance(given, Mapping | pydantic.BaseModel):
         raise InvalidRequestError(f"it must be a dict, not {type(given).__name__}.")
-    fields = _data(given)
+    fields = with_media(checked_data(given), _refuse_media)
     kind, criteria = fields.get("type"), fields.get("criteria")
     if kind == "box":
         raise InvalidRequestError("a box cannot be answered. Ask for a noul, a choice or a score.")
@@ -120,26 +170,5 @@ def _text(data: Any) -> str:
     return exact_json.dumps(data, ensure_ascii=False)
 
 
-def _data(value: Any) -> Any:
-    try:
-        data = json_data(value)
-        exact_json.dumps(data)  # It refuses NaN.
-        _refuse_media(data)
-    except InvalidRequestError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InvalidRequestError(f"Only text and JSON data can be read: {error}") from None
-    return data
-
-
-def _refuse_media(data: Any) -> None:
-    """Written as JSON, an image would be judged by its address or its base64."""
-    if isinstance(data, dict):
-        if data.get("type") in _MEDIA and not _MEDIA_DATA.isdisjoint(data):
-            raise InvalidRequestError(
-                f"A decision reads text and JSON, not a block of type {data['type']!r}."
-            )
-        data = list(data.values())
-    if isinstance(data, list):
-        for part in data:
-            _refuse_media(part)
+def _refuse_media(block: dict[str, Any]) -> str:
+    raise InvalidRequestError(f"it holds text and JSON, not a block of type {block['type']!r}.")

@@ -1,5 +1,6 @@
 """OpenAI's Decisions API, to and from the states, questions and answers of `Model.decide`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,13 @@ class Asked(NamedTuple):
     question: Json
     # A choice's values or a score's labels, in the order of the question's criteria.
     outcomes: Sequence[str | bool] = ()
+
+    def label_of(self, outcome: Any) -> Any:
+        """An example's answer, as `Model.decide` takes it. That refuses what is not known here."""
+        if not isinstance(outcome, str | bool) or outcome not in self.outcomes:
+            return outcome
+        at = self.outcomes.index(outcome)
+        return list(self.question["criteria"])[at] if self.question["type"] == "choice" else at
 
     def write(self, answer: Json) -> Json:
         if answer["type"] == "noul":
@@ -55,7 +63,24 @@ def parse_input(given: Any) -> Any:
     return state
 
 
-def parse_question(given: Any) -> Asked:
+def parse_questions(given: Sequence[Any]) -> dict[str | int, Asked]:
+    """Each by its name or, unless it has one of its own, by its index."""
+    asked = []
+    for index, question in enumerate(given):
+        with located(f"questions[{index}]"):
+            asked.append(_question(question))
+    names = Counter(it.name for it in asked)
+    return {it.name if it.name and names[it.name] == 1 else at: it for at, it in enumerate(asked)}
+
+
+def parse_answer(given: Any, asked: Mapping[str | int, Asked]) -> Any:
+    """An example's answers by name, or its answer to the only question."""
+    if isinstance(given, dict):
+        return {key: asked[key].label_of(it) if key in asked else it for key, it in given.items()}
+    return next(iter(asked.values())).label_of(given)
+
+
+def _question(given: Any) -> Asked:
     fields = without_nulls(as_object(given, "A question"))
     kind = fields.pop("type", None)
     if kind not in ("predicate", "choice", "score"):
@@ -145,22 +170,27 @@ def _turn(item: Json, tools: dict[str, str]) -> Json:
 
 
 def _content(given: Any, what: str) -> Any:
-    """Text, or the data of a lone JSON part."""
+    """Text, the data of a lone JSON part, or a list of the parts if an image is among them."""
     if isinstance(given, str):
         return given
     if not isinstance(given, list):
         raise InvalidRequestError(f"{what} must be a string or a list of parts.")
     parts = [_part(as_object(part, "A part")) for part in given]
+    if len(parts) > 1 and any(part["type"] == "input_image" for part in given):
+        return parts
     return parts[0] if len(parts) == 1 else "\n".join(map(_text, parts))
 
 
 def _part(part: Mapping[str, Any]) -> Any:
     fields, kind = without_nulls(part), string_at(part, "type")
-    if kind not in _PARTS:
+    if kind not in (*_PARTS, "input_image"):
         raise InvalidRequestError(
-            f"A decision reads text and JSON, not a part of type {kind!r:.80}."
+            f"A decision reads text, JSON and images, not a part of type {kind!r:.80}."
         )
     hints.take_hints(fields, {"prompt_cache_breakpoint": hints.CACHE})
+    if kind == "input_image":
+        refuse_unknown(fields, ["type", "image_url", "detail"])
+        return {"type": kind, "image_url": string_at(fields, "image_url")}
     key = _PARTS[kind]
     refuse_unknown(fields, ["type", key])
     if key not in fields:
