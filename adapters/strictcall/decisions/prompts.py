@@ -12,6 +12,8 @@ _EMPTY = parse_state("")
 _PREFILL = 'The answer that best matches this input is "'
 # A small model tells yes from no far better in a free reply, where one of these ends the word.
 _WORD_ENDS = ("", ".", ",", "\n")
+# Of instructions with more characters, only the sentence that asks follows each state of a batch.
+_SHORT = 200
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+(?=[A-Z])|\n")
 
 
@@ -44,13 +46,13 @@ def _parts(question: Question) -> tuple[str, str]:
     wording = _wording(question)
     if question.kind != "noul":
         return wording, ""
-    # Asked before the state, yes or no is little better than a guess. Its context can go there.
-    sentences = _SENTENCE_END.split(question.instructions)
-    asking = [it for it in sentences if it.rstrip().endswith("?")]
-    if len(asking) != 1:
-        return "", wording
-    before, _, after = wording.rpartition(asking[0])
-    return (before + after.lstrip()).strip(), asking[0]
+    # Asked only before the state, yes or no is little better than a guess.
+    if len(question.instructions) > _SHORT:
+        sentences = _SENTENCE_END.split(question.instructions)
+        asking = [it for it in sentences if it.rstrip().endswith("?")]
+        if len(asking) == 1 and len(asking[0]) <= _SHORT:
+            return wording, asking[0]
+    return wording.removesuffix(question.instructions).rstrip(), question.instructions
 
 
 def _wording(question: Question) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
+from strictcall.cancellation import checkpoint
 from strictcall.decode.completion import EngineWork
 from strictcall.decode.plan import Plan
 from strictcall.engine.job import Continuation, Job
@@ -109,6 +110,7 @@ def _encoded(plan: Plan, texts: Sequence[str]) -> list[_Tokens]:
     rest = vocabulary.spell(prefill[cut:])
     wholes = []
     for text in texts:
+        checkpoint()
         whole = (*prefill[:cut], *vocabulary.encode_exactly(rest + text.encode()))
         if vocabulary.spell(whole) != plan.dictated + text.encode():
             raise InvalidRequestError(f"This model has no tokens that spell {text!r:.80}.")

@@ -8,6 +8,7 @@ from typing import Any
 import pydantic
 
 from strictcall import exact_json
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError
 from strictcall.json_data import json_data
 
@@ -95,6 +96,7 @@ def parse_questions(given: Any) -> dict[str, Question]:
         raise InvalidRequestError("questions must be a dict of one or more questions, by name.")
     questions = {}
     for name, question in given.items():
+        checkpoint()
         try:
             questions[name] = _question(question)
         except InvalidRequestError as error:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from strictcall import exact_json
+from strictcall.cancellation import checkpoint
 from strictcall.errors import InvalidRequestError
 from strictcall.messages import Usage
 from strictcall.options.parsing import refuse_unknown
@@ -67,6 +68,7 @@ def parse_questions(given: Sequence[Any]) -> dict[str | int, Asked]:
     """Each by its name or, unless it has one of its own, by its index."""
     asked = []
     for index, question in enumerate(given):
+        checkpoint()
         with located(f"questions[{index}]"):
             asked.append(_question(question))
     names = Counter(it.name for it in asked)
