@@ -237,7 +237,7 @@ def kinds(model, arguments):
 
 def examples(model, arguments):
     parts = {
-        "Banking77, {} examples": list(banking_tasks(arguments))[:2],
+        "Banking77, {} examples": [next(banking_tasks(arguments))],
         "Ratings, {} examples": [rating_task(arguments)],
     }
     rows = [

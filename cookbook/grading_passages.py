@@ -17,6 +17,8 @@ PASSAGES = [
     "Kettles are delivered within two working days.",
     "We take cards and gift vouchers.",
 ]
+# A small model leans towards yes here. Choose it on your own cases, or pass them as examples=.
+SURE = 0.95
 relevant = {"type": "noul", "instructions": f'Does this text answer the question "{QUESTION}"?'}
 
 with strictcall.Model(sys.argv[1] if len(sys.argv) > 1 else "granite") as model:
@@ -24,4 +26,4 @@ with strictcall.Model(sys.argv[1] if len(sys.argv) > 1 else "granite") as model:
 
 for passage, answers in zip(PASSAGES, grades, strict=True):
     chance = answers["relevant"]["noul"]
-    print("keep" if chance >= 0.5 else "drop", f"{chance:.2f}", passage)
+    print("keep" if chance >= SURE else "drop", f"{chance:.2f}", passage)

@@ -8,6 +8,7 @@ from strictcall import ContextOverflowError, InvalidRequestError, Model, image_p
 from strictcall.decisions.calibration import CORRECTIONS
 from strictcall.model import runtime_of
 from tests.decode.test_scoring import EXACT, plain_scores
+from tests.engine.test_images import seeing
 from tests.support.engine import record_passes
 from tests.support.tiny import ARCHITECTURES, write_tiny_model
 
@@ -89,16 +90,15 @@ def test_a_lone_user_message_is_judged_as_its_text(tiny, monkeypatch):
     assert b'Input: "Hi"\n' in runtime_of(tiny).vocabulary.spell(evaluated(passes))
 
 
-def test_a_vision_model_judges_the_images_of_a_state(encoded):
-    questions = {
-        "colour": choice("red", "blue", instructions="What colour is the image?"),
-        "again": choice("red", "green", instructions="What colour is the image?"),
-    }
-    red = image_part(Image.new("RGB", (64, 64), "red"))
-    with Model("smolvlm") as model:
-        answers = model.decide({"photo": red}, questions)
-    assert [it["choice"] for it in answers.values()] == ["red", "red"]
-    assert len(encoded) == 1
+def test_the_images_of_a_state_are_seen_once_for_all_its_questions(tmp_path, encoded):
+    questions = {"a": choice("x", "y", instructions="Which? " * 20), "b": noul("Ok?")}
+    red, blue = (image_part(Image.new("RGB", (16, 16), it)) for it in ("red", "blue"))
+    with seeing(tmp_path) as model:
+        first = model.decide({"photo": red}, {"b": questions["b"]})
+        tiles = len(encoded)
+        second = model.decide({"photo": blue}, questions)
+    assert first["b"] != second["b"]
+    assert len(encoded) == 2 * tiles > 0
 
 
 def test_the_order_of_labels_does_not_matter(tiny):
