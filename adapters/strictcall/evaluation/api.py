@@ -15,7 +15,7 @@ from strictcall.errors import InvalidRequestError
 from strictcall.evaluation.comparison import Normalize, key_of, plain_spacing
 from strictcall.evaluation.report import Report
 from strictcall.evaluation.scores import Case, scores_of
-from strictcall.evaluation.targets import Answer, answer_of, outcomes_of
+from strictcall.evaluation.targets import Answer, answer_of, as_decided, outcomes_of
 from strictcall.example_answers import answer_text, calls_in, words_of
 from strictcall.examples import evaluating, pairs_of
 from strictcall.generator import Generator, Pairs, output_of
@@ -122,6 +122,9 @@ def _is_built(answer: Any) -> bool:
 
 def _like_results(expected: list[Any], given: list[Any], answers: Sequence[Answer]) -> list[Any]:
     """With no schema at hand, the results show how the expected answers are to be read."""
+    if any(it.decision for it in answers):
+        pairs = zip(expected, answers, strict=True)
+        return [as_decided(data, it.decision) if it.decision else data for data, it in pairs]
     if any(it.is_message for it in answers):
         return [
             [{"name": name, "args": args} for name, args in calls_in(it) or ()] or words_of(it)
