@@ -165,3 +165,29 @@ def test_a_damaged_record_of_a_released_checkpoint_is_refused(old):
     saved.write_bytes(saved.read_bytes().replace(b'"usage"', b'"usagx"'))
     with strictcall.Model(path) as model, pytest.raises(InvalidRequestError, match="damaged"):
         run(model, released.JOBS[0][0], checkpoint=saved)
+
+
+class Embedder:
+    """Its repr holds its address."""
+
+    def __init__(self, letter):
+        self._letter = letter
+
+    def embed_documents(self, texts):
+        return list(map(self.embed_query, texts))
+
+    def embed_query(self, text):
+        return [1, text.count(self._letter)]
+
+
+@pytest.mark.parametrize(("per", "reply"), [("item", "[]"), ("document", '{"name": "Ann"}')])
+def test_a_ranker_is_known_by_what_it_chooses(scripted, script, tmp_path, per, reply):
+    script.say(reply)
+    schema = {"type": "object", "properties": {"name": {"type": "string"}}}
+    pairs = [(f"Bo {'q' * at} {'z' * (at * 5 % 13)}", {"name": "Bo"}) for at in range(13)]
+    asked = []
+    for ranker in [Embedder("q"), Embedder("q"), Embedder("z")]:
+        options = {"per": per, "examples": pairs, "example_ranker": ranker}
+        list(strictcall.extract(scripted, schema, "Ann", tmp_path / "kept", **options))
+        asked.append(len(script.prompts))
+    assert asked == [1, 1, 2]

@@ -6,12 +6,15 @@ import re
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel, Field
+from PIL import Image
+from pydantic import BaseModel, Field, create_model
 
 import strictcall
 from strictcall import extract
 from strictcall.cli import main
 from strictcall.documents.document import joined, page
+from tests.support.sample_files import SCAN, pdf
+from tests.support.tiny import write_tiny_model, write_tiny_projector
 
 FILLER = "The yard was swept and the gate was shut. "
 
@@ -48,7 +51,7 @@ def contract(prompt):
         fees = re.findall(r"(\w+) costs (\d+)\.", text)
         return json.dumps([{"name": name, "amount": int(amount)} for name, amount in fees])
     if asked.startswith("every signers"):
-        return json.dumps(re.findall(r"(\w+) signs\.", text))
+        return json.dumps([{"signer": name} for name in re.findall(r"(\w+) signs\.", text)])
     if asked.startswith("the law"):
         return json.dumps({"law": "Ohio" if "Ohio" in text else None})
     return '{"penalty": null}' if asked else "Yes"
@@ -61,7 +64,7 @@ def small(script, starter_path):
 
 
 def test_each_document_gives_a_record_with_its_places(small, script, tmp_path):
-    script.say('{"number": "A-17", "date": "2024-03-05", "total": 1200.50}')
+    script.say('{"invoice_number": "A-17", "date": "2024-03-05", "total": 1200.50}')
     pages = [page(1, "Invoice A-17 of 5. März 2024\nNet 1.200,50"), page(2, "Total 1.200,50")]
     document = joined(pages)
     example = ("Invoice B-2, total 9", {"number": "B-2", "date": None, "total": 9})
@@ -82,7 +85,7 @@ def test_each_document_gives_a_record_with_its_places(small, script, tmp_path):
 
 
 def test_an_unstated_field_is_null_or_an_error(small, script):
-    script.say('{"number": "A-17", "date": "2020-01-01", "total": 40}')
+    script.say('{"invoice_number": "A-17", "date": "2020-01-01", "total": 40}')
     documents = ["Invoice A-17, total 40", "Invoice A-17"]
     result, error = records(small, Invoice, documents, return_exceptions=True)
     assert result.value.date is None
@@ -128,11 +131,73 @@ def test_a_folder_becomes_a_table(script, starter_path, tmp_path, capsys):
     assert (done["name"], done["amount"], done["(error)"]) == ("'=SUM(A1)", "-5", "")
     assert failed["(file)"].endswith("b.txt")
     assert failed["(error)"]
-    assert err.endswith("1 done, 1 failed.\n")
+    assert err.endswith("1 done (0 unsure), 1 failed.\n")
     assert main([*command, "--per", "document"]) == 1
     done, failed = map(json.loads, capsys.readouterr().out.splitlines())
     assert (done["value"]["name"], done["fields"]["/name"]["end"]) == ("=SUM(A1)", 8)
     assert failed["error"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "spelling"),
+    [
+        (datetime.date, "2012-01-06", "6th day of\nJanuary, 2012"),
+        (datetime.date, "2014-08-03", "August 3 , 2014"),
+        (datetime.date, "2018-12-25", "25-DEC-18"),
+        (str, "two years", "two (2) years"),
+        (str, "Nike Inc", "NIKE, Inc"),
+    ],
+)
+def test_a_value_is_found_in_another_spelling(small, script, kind, value, spelling):
+    script.say(json.dumps({"it": value}))
+    text = f"Agreed: {spelling} for all."
+    (result,) = records(small, create_model("Deal", it=(kind, ...)), text)
+    assert spelled(text, result.fields["/it"]) == (spelling, None)
+
+
+def test_a_vague_name_is_asked_for_with_its_record(small, script):
+    script.say('{"invoice_number": "A-17", "date": null, "total": 4}')
+    example = ("B-2, 9", {"number": "B-2", "date": None, "total": 9})
+    (result,) = records(small, Invoice, "A-17, 4", examples=[example])
+    assert '{"invoice_number": "B-2"' in script.prompts[0]
+    assert (result.value.number, result.fields["/number"].end) == ("A-17", 4)
+
+
+def test_a_date_is_looked_up_where_there_is_one(small, script):
+    script.say(
+        lambda prompt: json.dumps({"start_date": "2024-03-05" if "5 March" in prompt else None})
+    )
+    text = f"{FILLER * 50}Signed on 5 March 2024. {'The start date binds us all. ' * 90}"
+    (result,) = records(small, create_model("Deal", start_date=(datetime.date, ...)), text)
+    assert result.value.start_date == datetime.date(2024, 3, 5)
+
+
+def test_a_description_is_no_answer(small, script):
+    kind = create_model("Deal", law=(str | None, Field(description="The state whose law governs")))
+    echo = '{"law": "The state whose law governs"}'
+    script.say(lambda prompt: echo if "state whose" in prompt else '{"law": "Ohio"}')
+    long, short = records(small, kind, [f"{FILLER * 99}Ohio law governs.", "The law governs."])
+    assert (long.value.law, short.value.law) == ("Ohio", None)
+
+
+def test_scans_go_to_a_model_that_sees(tmp_path, encoded):
+    write_tiny_projector(tmp_path / "mmproj-tiny.gguf", "whole")
+    marks = ["<fake_token_around_image>", "<global-img>"]
+    path = write_tiny_model(tmp_path / "tiny.gguf", "window", control=marks, added=["\n\n"])
+    files = [tmp_path / f"{colour}.png" for colour in ("red", "blue")]
+    for file in files:
+        Image.new("RGB", (64, 48), file.stem).save(file)
+    kind, kept = create_model("Form", signed=(bool, ...)), tmp_path / "kept"
+    with strictcall.Model(path) as model:
+        for file, images in zip([*files, *files], [1, 2, 2, 2], strict=True):
+            records(model, kind, file, kept, on_conflict="allow")
+            assert len(encoded) == images
+
+
+def test_a_scan_is_refused_to_a_model_that_does_not_see(small, tmp_path):
+    (tmp_path / "a.pdf").write_bytes(pdf("Oil costs 5", SCAN))
+    with pytest.raises(strictcall.InvalidRequestError, match="no text on page 2"):
+        records(small, Fee, tmp_path / "a.pdf")
 
 
 def test_granite_reads_an_invoice(granite):

@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,17 +14,21 @@ from tqdm.auto import tqdm
 
 from strictcall import exact_json
 from strictcall.cli.loading import add_load_options, load_options
-from strictcall.cli.records import Table, places_of
+from strictcall.cli.records import Entry, Table, counted, places_of, values_of
+from strictcall.cli.review import Review, check_destination
+from strictcall.documents.document import Document
 from strictcall.documents.files import read_text
+from strictcall.documents.reading import read_document, read_path
 from strictcall.errors import GenerationError, InvalidRequestError, SchemaError
+from strictcall.example_files import read_pairs
 from strictcall.extraction.api import outcomes_of, place_of
-from strictcall.extraction.pieces import WithoutScans
+from strictcall.extraction.pieces import Unread
 from strictcall.extraction.run import Failure
 from strictcall.model import Model
 from strictcall.outputs.types import JsonSchema, as_output, parse_schema
 from strictcall.pointer import leaves
 from strictcall.result import Result
-from strictcall.schema import Citation, Quote, schema_of
+from strictcall.schema import Citation, Quote, Schema, schema_of
 
 _OPTIONS = (
     "per",
@@ -34,6 +40,7 @@ _OPTIONS = (
     "timezone",
     "progress",
 )
+_UNSURE_BELOW = 0.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +50,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--schema", required=True, metavar="FILE", help="the JSON Schema of one item")
     add("--per", choices=["item", "document"], default="item", help="what one result is of")
     add("--format", choices=["jsonl", "csv"], default="jsonl", help="csv needs --per document")
+    add("--review", type=Path, metavar="FILE", help="an HTML page to check the records by")
+    add("--unsure-below", type=float, metavar="CONFIDENCE", help=f"default: {_UNSURE_BELOW}")
+    add("--examples", metavar="FILE", help="pairs of a text and its answer, as CSV or JSON Lines")
     add("--checkpoint", metavar="FILE", help="where to keep finished pieces, to resume from")
     add("--instructions", default="", metavar="TEXT", help="more about which items you want")
     add("--skip-scans", action="store_true", help="leave out pages that have no text")
@@ -60,19 +70,120 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    _check_options(arguments)
     schema, files = read_schema(arguments.schema), _files(arguments)
-    if arguments.format == "csv" and arguments.per != "document":
-        raise InvalidRequestError("--format csv needs --per document.")
-    table = Table(schema_of(schema.schema)) if arguments.format == "csv" else None
     options = {name: getattr(arguments, name) for name in _OPTIONS}
-    documents = list(map(WithoutScans, files)) if arguments.skip_scans else files
+    if arguments.examples is not None:
+        options["examples"] = _examples(arguments, schema)
+    documents = _Documents(files, arguments)
+    records = _Records(schema_of(schema.schema), arguments) if arguments.per == "document" else None
     with Model(arguments.model, **load_options(arguments)) as model:
-        outcomes = outcomes_of(model, schema, documents, arguments.checkpoint, options)
+        outcomes = outcomes_of(model, schema, documents.unread, arguments.checkpoint, options)
         with contextlib.closing(outcomes):
-            if arguments.per == "document":
-                _write_records(outcomes, files, table)
+            if records:
+                records.write(outcomes, files, documents.read)
             else:
                 _write_items(outcomes, files)
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    for option, is_given in {
+        "--format csv": arguments.format == "csv",
+        "--review": arguments.review is not None,
+        "--unsure-below": arguments.unsure_below is not None,
+    }.items():
+        if is_given and arguments.per != "document":
+            raise InvalidRequestError(f"{option} needs --per document.")
+    if arguments.unsure_below is not None and not 0 <= arguments.unsure_below <= 1:
+        raise InvalidRequestError("--unsure-below takes a confidence from 0 to 1, such as 0.8.")
+    if arguments.review is not None:
+        check_destination(arguments.review)
+        if (
+            arguments.checkpoint
+            and arguments.review.resolve() == Path(arguments.checkpoint).resolve()
+        ):
+            raise InvalidRequestError("--review and --checkpoint need a file each.")
+
+
+def _examples(arguments: argparse.Namespace, schema: JsonSchema) -> list[tuple[Any, Any]]:
+    """With `--per item`, an answer may be a list of items, which `extract` checks itself."""
+    path, locale = arguments.examples, arguments.locale
+    if arguments.per == "item":
+        with contextlib.suppress(InvalidRequestError):
+            pairs = read_pairs(path, locale=locale)
+            if any(isinstance(answer, list) for _, answer in pairs):
+                return pairs
+    return read_pairs(path, schema, locale=locale)
+
+
+class _Documents:
+    """Each file is read once, when its turn comes."""
+
+    def __init__(self, files: list[Path], arguments: argparse.Namespace) -> None:
+        self._skip_scans = arguments.skip_scans
+        self._keeps = arguments.review is not None
+        self.unread = [Unread(functools.partial(self._read, *it)) for it in enumerate(files)]
+        # By position, those that the review page has yet to show.
+        self.read: dict[int, Document] = {}
+
+    def _read(self, source: int, file: Path) -> Document:
+        document = read_document(file, scans="skip") if self._skip_scans else read_path(file)
+        if self._keeps:
+            self.read[source] = document
+        return document
+
+
+class _Records:
+    """Writes one record for each file, and the review page."""
+
+    def __init__(self, schema: Schema, arguments: argparse.Namespace) -> None:
+        self._schema = schema
+        self._table = Table(schema) if arguments.format == "csv" else None
+        self._review = arguments.review
+        self._least = _UNSURE_BELOW if arguments.unsure_below is None else arguments.unsure_below
+
+    def write(
+        self,
+        outcomes: Iterable[Result[Any] | Failure],
+        files: list[Path],
+        documents: dict[int, Document],
+    ) -> None:
+        statuses = Counter[str]()
+        with contextlib.ExitStack() as stack:
+            review = self._review and stack.enter_context(contextlib.closing(Review(self._review)))
+            if self._table:
+                _write(self._table.header())
+            for source, outcome in enumerate(outcomes):
+                entry = self._entry(files[source], source, outcome)
+                statuses[entry.status] += 1
+                if entry.error is not None:
+                    named = "" if entry.error.startswith(str(entry.file)) else f"{entry.file}: "
+                    tqdm.write(f"strictcall: {named}{entry.error}", sys.stderr)
+                _write(self._table.row(entry) if self._table else _json_line(entry, files))
+                if review:
+                    review.add(entry, documents.pop(source, None))
+            if review:
+                review.write(statuses)
+        if statuses["failed"]:
+            raise GenerationError(f"{counted(statuses)}.")
+        print(f"strictcall: {counted(statuses)}.", file=sys.stderr)
+
+    def _entry(self, file: Path, source: int, outcome: Result[Any] | Failure) -> Entry:
+        if isinstance(outcome, Failure):
+            return Entry(file, source, error=str(outcome.error))
+        if self._table and not self._table.holds(outcome):
+            error = "The record has more than the table's columns. Use JSONL."
+            return Entry(file, source, error=error)
+        values = values_of(outcome, self._schema, self._least)
+        return Entry(file, source, outcome, None, values, outcome.conflicts)
+
+
+def _json_line(entry: Entry, files: list[Path]) -> str:
+    line = {"file": str(entry.file), "source": entry.source, "error": entry.error}
+    if entry.result:
+        line = _line(entry.result, files) | {"fields": places_of(entry.result)}
+        line |= {"unsure": entry.unsure} if entry.unsure else {}
+    return exact_json.dumps(line) + "\n"
 
 
 def _write_items(outcomes: Iterable[Result[Any] | Failure], files: list[Path]) -> None:
@@ -89,32 +200,6 @@ def _write_items(outcomes: Iterable[Result[Any] | Failure], files: list[Path]) -
         raise GenerationError(f"{failed} of the pieces failed. The others' items were written.")
 
 
-def _write_records(
-    outcomes: Iterable[Result[Any] | Failure], files: list[Path], table: Table | None
-) -> None:
-    failed = 0
-    if table:
-        _write(table.header())
-    for source, outcome in enumerate(outcomes):
-        file = files[source]
-        if isinstance(outcome, Failure):
-            error = str(outcome.error)
-        elif table and not table.holds(outcome):
-            error = "The record has more than the table's columns. Use JSONL."
-        else:
-            line = _line(outcome, files) | {"fields": places_of(outcome)}
-            _write(table.row(file, outcome) if table else exact_json.dumps(line) + "\n")
-            continue
-        failed += 1
-        tqdm.write(f"strictcall: {file}: {error}", sys.stderr)
-        line = {"file": str(file), "source": source, "error": error}
-        _write(table.failed_row(file, error) if table else exact_json.dumps(line) + "\n")
-    count = f"{len(files) - failed} done, {failed} failed."
-    if failed:
-        raise GenerationError(count)
-    print(f"strictcall: {count}", file=sys.stderr)
-
-
 def _write(text: str) -> None:
     """As UTF-8 and with its own line ends, whatever the platform's are."""
     with tqdm.external_write_mode(sys.stdout):
@@ -126,7 +211,7 @@ def _files(arguments: argparse.Namespace) -> list[Path]:
     """A folder stands for the files under it, but for hidden ones and this run's own."""
     own = [
         Path(it).stat()
-        for it in (arguments.schema, arguments.checkpoint)
+        for it in (arguments.schema, arguments.checkpoint, arguments.examples, arguments.review)
         if it and Path(it).exists()
     ]
     for stream in (sys.stdout, sys.stderr):

@@ -130,7 +130,8 @@ def without_text(document: Document) -> str:
     )
     return (
         f"{document.name or 'The file'} has a picture and no text on {pages}. Add the text by OCR "
-        "(as with ocrmypdf), or put the file in a message to a model that can see."
+        "(as with ocrmypdf), or give the file to a model that can see, in a message or with "
+        'per="document".'
     ) + (skip if document.text.strip() else "")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from strictcall import exact_json, pointer
 from strictcall.coercion import Conventions, means_absent
+from strictcall.documents.document import as_document
 from strictcall.driver import Program
 from strictcall.errors import (
     ContextOverflowError,
@@ -17,25 +18,33 @@ from strictcall.errors import (
     TruncatedError,
 )
 from strictcall.examples import Examples
-from strictcall.extraction.fields import RecordField, RecordQuestion, fields_in
+from strictcall.extraction.fields import (
+    FieldQuestion,
+    RecordField,
+    RecordQuestion,
+    fields_in,
+    plain_fields_in,
+)
 from strictcall.extraction.findings import Findings
 from strictcall.extraction.items import Item, merge
-from strictcall.extraction.mentions import Mentions, is_stated
+from strictcall.extraction.locations import normalised
+from strictcall.extraction.mentions import Mentions, is_stated, number_of
+from strictcall.extraction.passages import Passages
 from strictcall.extraction.pieces import Piece, Splitter, checked_overlap
 from strictcall.extraction.prompts import Questions
-from strictcall.extraction.reader import CHANGE_NO_REPLY, NO_EXAMPLES, PieceReader
+from strictcall.extraction.reader import NO_EXAMPLES, PieceReader, deciding
+from strictcall.extraction.second_look import SecondLook
 from strictcall.messages import Conflict, Reply, Request
 from strictcall.options.request import Options
 from strictcall.outputs.types import JsonSchema
 from strictcall.result import result_of
-from strictcall.retrieval.keywords import KeywordIndex, terms
 from strictcall.runtime import Runtime
 from strictcall.schema.check.places import Place
 
 # A change to how records are found or kept needs a new one, so that none is taken for another.
-_VERSION = "document 1"
+_VERSION = "document 2"
 _PASSAGE_TOKENS, _SHORTEST_PASSAGE, _PASSAGES = 160, 32, 3
-_MOST_RESERVED = 1024
+_MOST_RESERVED, _SECOND_ANSWER = 1024, 32
 # Each is rendered before the first runs.
 _PIECES_AT_ONCE = 16
 _UNSTATED = "unstated"
@@ -56,7 +65,7 @@ class DocumentReader:
         self._sizes = sizes
         self._closed = not isinstance(item_type, JsonSchema) or item_type.closed
         self.schema = Questions(item_type, instructions).item
-        self._question = RecordQuestion(self.schema, instructions)
+        self._question = RecordQuestion(self.schema, instructions, self._closed)
         self._pairs = Examples.of(options.examples or ())
         self._options = options
         self._for_whole = self._with_examples(self._question.as_examples(self._pairs))
@@ -83,9 +92,7 @@ class DocumentReader:
 
     def identity(self) -> str:
         """All that decides a record, apart from the document."""
-        options = self._options.model_dump(
-            exclude={*CHANGE_NO_REPLY, "examples"}, exclude_unset=True
-        )
+        options = deciding(self._for_whole)
         chosen, runtime = self._with_defaults, self._runtime
         facts = [_VERSION, runtime.identity, runtime.context_size, self.schema.key, self._sizes]
         facts += [self._question.about("")[0].content, [tuple(it) for it in self._pairs], options]
@@ -93,32 +100,45 @@ class DocumentReader:
         return json.dumps(facts, sort_keys=True, default=repr)
 
     def read(self, source: int, text: str) -> Program[Findings]:
-        if not text.strip():
+        whole = Piece(source, 0, text)
+        found = yield from self._read(whole)
+        second_look = SecondLook(self._ask_again, whole, found, self._with_defaults.locale)
+        yield from second_look.at(self._plain_fields)
+        return found
+
+    def _read(self, whole: Piece) -> Program[Findings]:
+        if as_document(whole.text).scans:
+            # No passage can be chosen from a picture.
+            return (yield from self._read_whole(whole))
+        if not whole.text.strip():
             raise InvalidRequestError("The document has no text.")
-        pieces = list(self._splitter.pieces(source, text))
-        if self._count_tokens(text) <= self._most_tokens:
+        pieces = list(self._splitter.pieces(whole.source, whole.text))
+        if self._count_tokens(whole.text) <= self._most_tokens:
             try:
-                return (yield from self._read_whole(Piece(source, 0, text)))
+                return (yield from self._read_whole(whole))
             except TruncatedError as error:
                 # Otherwise the text left too little of the context for a long record.
                 if isinstance(error, RepetitionError) or self._with_defaults.max_tokens:
                     raise
         found = Findings()
-        index = KeywordIndex(terms(piece.text) for piece in pieces)
+        passages = Passages(pieces, min(_PASSAGES, self._most_tokens // self._passage))
         for field in self._fields:
             if field.is_list:
-                yield from self._gather(field, Piece(source, 0, text), found)
+                yield from self._gather(field, whole, found)
             else:
-                yield from self._look_up(field, pieces, index, found)
+                yield from self._look_up(field, passages, found)
         return found
 
     @cached_property
     def _fields(self) -> list[RecordField]:
         return fields_in(self.schema, self._closed)
 
+    @cached_property
+    def _plain_fields(self) -> list[RecordField]:
+        return plain_fields_in(self.schema, self._closed)
+
     def _read_whole(self, whole: Piece) -> Program[Findings]:
-        request = self._request(self._question, [whole.text], self._for_whole)
-        reply: Reply = yield from self._runtime.reply_to(request)
+        reply = yield from self._ask(self._question, [whole.text], self._for_whole)
         found = Findings(exact_json.loads(reply.text))
         found.count(reply.usage, reply.timings)
         found.add(result_of(reply, constrained=True))
@@ -132,38 +152,45 @@ class DocumentReader:
                 self._leave_empty(name, value, found, "The document does not state")
         return found
 
-    def _look_up(
-        self, field: RecordField, pieces: list[Piece], index: KeywordIndex, found: Findings
-    ) -> Program[None]:
-        question = RecordQuestion(field.alone(), self._instructions)
-        pairs = [(text, {field.name: answer.get(field.name)}) for text, answer in self._pairs]
-        options = self._with_examples(question.as_examples(pairs))
-        scores = index.scores(terms(field.query))
-        count = min(_PASSAGES, self._most_tokens // self._passage)
-        ranked = sorted(range(len(pieces)), key=lambda at: -scores[at])
-        best = [at for at in ranked[:count] if scores[at] > 0]
-        # Titles, dates and names often stand there without a word for what they are.
-        ends = list(dict.fromkeys([0, len(pieces) - 1, min(1, len(pieces) - 1)]))[:count]
+    def _look_up(self, field: RecordField, passages: Passages, found: Findings) -> Program[None]:
         value = None
-        for positions in filter(None, (best, ends)):
-            passages = [pieces[at] for at in sorted(positions)]
-            request = self._request(question, [it.text for it in passages], options)
-            reply: Reply = yield from self._runtime.reply_to(request)
-            found.count(reply.usage, reply.timings)
-            value = exact_json.loads(reply.text)[field.name]
-            if self._is_stated(field.name, value, reply, passages):
+        for pieces in passages.for_field(field):
+            texts = [it.text for it in sorted(pieces, key=lambda it: it.start)]
+            for described in (True, False):
+                reply = yield from self._ask_for(field, texts, described=described)
+                found.count(reply.usage, reply.timings)
+                value = exact_json.loads(reply.text)[field.name]
+                if not field.is_echo(value):
+                    break
+            if self._is_stated(field.name, value, reply, pieces):
                 found.value[field.name] = value
                 found.add(result_of(reply, constrained=True))
                 # The best passage comes last, so that its places stay.
-                for at in reversed(positions):
-                    mentions = Mentions(pieces[at], self._with_defaults.locale)
+                for piece in reversed(pieces):
+                    mentions = Mentions(piece, self._with_defaults.locale)
                     found.add_spans(mentions.of_field(field.name, value))
                 return
         self._leave_empty(field.name, value, found, "No passage was found that states")
 
+    def _ask_for(self, field: RecordField, texts: list[str], *, described: bool) -> Program[Reply]:
+        question = RecordQuestion(field.alone(described=described), self._instructions)
+        pairs = [(text, {field.name: answer.get(field.name)}) for text, answer in self._pairs]
+        return self._ask(question, texts, self._with_examples(question.as_examples(pairs)))
+
+    def _ask_again(self, field: RecordField, text: str, nullable: bool) -> Program[Reply]:
+        question = FieldQuestion(field, self._instructions, nullable=nullable)
+        # Its answer is a part of the text, or is of no use.
+        limit = self._options.max_tokens or self._count_tokens(text) + _SECOND_ANSWER
+        changes = {"on_conflict": "allow", "on_length": "raise", "max_tokens": limit}
+        options = self._options.model_copy(update=NO_EXAMPLES | changes)
+        return self._ask(question, [text], options)
+
     def _gather(self, field: RecordField, whole: Piece, found: Findings) -> Program[None]:
-        questions = Questions(field.item_type(), self._instructions)
-        pairs = [(text, answer.get(field.name) or []) for text, answer in self._pairs]
+        questions, inner = Questions(field.item_type(), self._instructions), field.item_key
+        pairs = [
+            (text, [{inner: it} if inner else it for it in answer.get(field.name) or []])
+            for text, answer in self._pairs
+        ]
         options = self._with_examples(questions.as_examples(pairs))
         reader = PieceReader(self._runtime, questions, options)
         splitter = self._splitter_of(reader.piece_tokens(self._sizes[0]))
@@ -185,20 +212,28 @@ class DocumentReader:
             stated = item.location.values
             key = exact_json.dumps(stated, sort_keys=True)
             # A name that comes again is the same name. A row with an amount is another row.
-            is_row = item.location.spans and any(map(_is_amount, stated.values()))
+            is_row = item.location.spans and any(
+                number_of(it) is not None for it in stated.values()
+            )
             if key in seen and (field.is_unique or not is_row):
                 continue
             seen.add(key)
             path = f"{field.path}/{len(values)}"
-            values.append(exact_json.loads(item.result.text))
-            found.add(item.result, path)
-            mentions = Mentions(item.piece, self._with_defaults.locale)
-            found.add_spans(mentions.of_item(item.location), path)
+            within = pointer.step(inner) if inner else ""
+            values.append(pointer.get(exact_json.loads(item.result.text), within))
+            found.add(item.result, path, within)
+            spans = Mentions(item.piece, self._with_defaults.locale).of_item(item.location)
+            found.add_spans({it.removeprefix(within): span for it, span in spans.items()}, path)
 
     def _is_stated(self, name: str, value: Any, reply: Reply, parts: Sequence[Piece]) -> bool:
         path, chosen = pointer.step(name), self._with_defaults
         if any(it.path == path and means_absent(it.wanted) for it in reply.conflicts):
             return False
+        if any(as_document(it.text).scans for it in parts):
+            # What a picture states cannot be checked.
+            return not means_absent(value)
+        if any(it.name == name and it.is_echo(value) for it in self._plain_fields):
+            return any(normalised(value) in normalised(it.text) for it in parts)
         conventions = Conventions(chosen.locale, chosen.timezone, [it.text for it in parts])
         return is_stated(value, Place(self.schema, (name,)), conventions)
 
@@ -220,10 +255,17 @@ class DocumentReader:
             wanted = exact_json.plain(value)
             found.conflicts.append(Conflict(path, wanted, None, _UNSTATED, reason=reason))
 
+    def _ask(self, question: RecordQuestion, parts: list[str], options: Options) -> Program[Reply]:
+        reply = yield from self._runtime.reply_to(self._request(question, parts, options))
+        return question.with_own_keys(reply)
+
     def _request(self, question: RecordQuestion, parts: list[str], options: Options) -> Request:
         if question.schema.has_quotes:
-            options = options.model_copy(update={"sources": tuple(parts)})
-        request = Request(question.about("\n\n".join(parts)), options, output=question.schema)
+            # As plain text: the question shows the scans itself.
+            options = options.model_copy(update={"sources": tuple(map(str, parts))})
+        # One part keeps its scans.
+        text = parts[0] if len(parts) == 1 else "\n\n".join(parts)
+        request = Request(question.about(text), options, output=question.schema)
         return dataclasses.replace(request, truncation="value", with_confidence=True)
 
     def _with_examples(self, examples: Examples) -> Options:
@@ -234,9 +276,3 @@ class DocumentReader:
 
     def _count_tokens(self, text: str) -> int:
         return len(self._runtime.vocabulary.encode_text(text))
-
-
-def _is_amount(value: Any) -> bool:
-    """A `Decimal` may be written as a string."""
-    is_digits = isinstance(value, str) and value.lstrip("-").replace(".", "", 1).isdecimal()
-    return is_digits or exact_json.is_number(value)

@@ -1,12 +1,12 @@
 """What was found of a document's record, before it is validated."""
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from strictcall import exact_json
+from strictcall.extraction.disagreements import Disagreement
 from strictcall.extraction.records import Record
 from strictcall.messages import Conflict, Timings, Usage
 from strictcall.result import Field, Result
@@ -24,10 +24,15 @@ class Findings:
     usage: Usage = field(default_factory=lambda: Usage(0, 0, 0))
     timings: Timings = field(default_factory=lambda: Timings(0, 0, 0.0, 0.0))
 
-    def add(self, part: Result[Any], path: str = "") -> None:
-        """What is known about the part of the value at `path`."""
-        self.fields |= {path + inner: it for inner, it in part.fields.items() if path + inner}
-        self.conflicts += (dataclasses.replace(it, path=path + it.path) for it in part.conflicts)
+    def add(self, part: Result[Any], path: str = "", within: str = "") -> None:
+        """What is known about the part of the value at `path`, which `part` has at `within`."""
+
+        def moved(inner: str) -> str:
+            return path + inner.removeprefix(within)
+
+        own = ((inner, it) for inner, it in part.fields.items() if inner.startswith(within))
+        self.fields |= {moved(inner): it for inner, it in own if moved(inner)}
+        self.conflicts += (dataclasses.replace(it, path=moved(it.path)) for it in part.conflicts)
         self.shortened |= part.shortened
 
     def add_spans(self, spans: Mapping[str, Span], path: str = "") -> None:
@@ -48,19 +53,22 @@ class Findings:
         )
 
     def as_record(self) -> Record:
-        """For a checkpoint: one entry for the value, and one whose text has the spans."""
+        """For a checkpoint: one entry for the value, and one whose text has the places."""
         spans = {path: [span.start, span.end] for path, span in self.spans.items()}
-        entry = self.as_result()
-        return [entry, dataclasses.replace(entry, text=json.dumps(spans), conflicts=(), fields={})]
+        rivals = [it.as_dict() for it in self.conflicts if isinstance(it, Disagreement)]
+        refused = tuple(it for it in self.conflicts if not isinstance(it, Disagreement))
+        entry = dataclasses.replace(self.as_result(), conflicts=refused)
+        places = exact_json.dumps([spans, rivals])
+        return [entry, dataclasses.replace(entry, text=places, conflicts=(), fields={})]
 
     @classmethod
     def of_record(cls, record: Record) -> Self:
         entry, places = record
-        spans = {path: Span(*span) for path, span in json.loads(places.text).items()}
-        value, fields, conflicts = exact_json.loads(entry.text), entry.fields, entry.conflicts
-        return cls(
-            value, spans, dict(fields), list(conflicts), entry.shortened, entry.usage, entry.timings
-        )
+        offsets, rivals = exact_json.plain_loads(places.text)
+        spans = {path: Span(*span) for path, span in offsets.items()}
+        conflicts = [*entry.conflicts, *(Disagreement(**it) for it in rivals)]
+        value, fields = exact_json.loads(entry.text), dict(entry.fields)
+        return cls(value, spans, fields, conflicts, entry.shortened, entry.usage, entry.timings)
 
 
 def _sum(first: Any, second: Any) -> Any:

@@ -20,7 +20,7 @@ _ROW_END = re.compile(r"[\r\n]\s*|[.!?]\s+|[。！？]")
 _NUMBERS = (
     re.compile(r"\d+(?:[.,'’]\d+)*"),
     re.compile(r"\d+(?:\.\d+)*"),
-    re.compile(r"(?<!\d)\d{1,3}(?:[^\S\r\n]\d{3})+(?:[.,]\d+)?"),
+    re.compile(r"(?<!\d)(?<!\d[.,])\d{1,3}(?:[^\S\r\n\t]\d{3})+(?:[.,]\d+)?"),
 )
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()
 _NUMERIC = re.compile(r"-?\d+(?:\.\d+)?")

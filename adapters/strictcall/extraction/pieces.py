@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from strictcall.documents.document import DocumentText, as_document, excerpt, without_text
-from strictcall.documents.reading import read_document
+from strictcall.documents.document import Document, DocumentText, as_document, excerpt, without_text
 from strictcall.documents.sources import document_of, is_one_source
 from strictcall.errors import InvalidRequestError
 
@@ -31,10 +29,10 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class WithoutScans:
-    """A file whose pages without text are to be left out, when its turn comes."""
+class Unread:
+    """A document that is read when its turn comes, so that an error is that document's own."""
 
-    path: Path
+    read: Callable[[], Document]
 
 
 class Splitter:
@@ -92,14 +90,14 @@ def as_documents(given: Any) -> Iterable[Any]:
     return given
 
 
-def text_of(given: Any) -> str:
+def text_of(given: Any, *, with_scans: bool = False) -> str:
     """It keeps its pages."""
-    if isinstance(given, WithoutScans):
-        given = read_document(given.path, scans="skip")
+    if isinstance(given, Unread):
+        given = given.read()
     if (document := document_of(given)) is None:
         raise InvalidRequestError(
             f"It is a {type(given).__name__}, not a text, a document or a path."
         )
-    if document.scans:
+    if document.scans and not with_scans:
         raise InvalidRequestError(without_text(document))
     return DocumentText.of(document)

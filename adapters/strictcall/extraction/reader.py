@@ -14,6 +14,7 @@ from strictcall.errors import (
     RepetitionError,
     TruncatedError,
 )
+from strictcall.examples import Examples
 from strictcall.extraction.items import Item
 from strictcall.extraction.locations import Location, Locator, normalised
 from strictcall.extraction.pieces import Piece
@@ -39,7 +40,9 @@ _ROOM = 4
 _DOUBT = 0.15
 _YES_OR_NO = as_output(Choice(["Yes", "No"]))
 NO_EXAMPLES = {"examples": None, "example_ranker": None}
-CHANGE_NO_REPLY = {"timeout", "cache_prompt", "cache_salt", "max_tools", "tool_ranker"}
+_CHANGE_NO_REPLY = {"timeout", "cache_prompt", "cache_salt", "max_tools", "tool_ranker"}
+# A ranker is known by the nearest examples that it gives for so many of them.
+_PROBES, _NEAREST = 4, 8
 
 
 class PieceReader:
@@ -83,8 +86,8 @@ class PieceReader:
 
     def identity(self) -> str:
         """All that decides the replies, apart from the piece."""
-        options = self._given.model_dump(exclude=CHANGE_NO_REPLY, exclude_unset=True)
-        return self._describe([self._runtime.identity, self._questions.items.key], options)
+        facts = [self._runtime.identity, self._questions.items.key]
+        return self._describe(facts, deciding(self._given))
 
     def format_1_identity(self) -> str | None:
         """None if the job has something that such a checkpoint did not record."""
@@ -240,6 +243,17 @@ class PieceReader:
         options = Options.model_validate({**own, **shared, "on_conflict": "allow"})
         prompt = self._questions.whether_any(text)
         return Request(prompt, options, output=_YES_OR_NO, truncation="value")
+
+
+def deciding(options: Options) -> dict[str, Any]:
+    """Those that decide a reply, in a form that is the same in every process."""
+    facts = options.model_dump(exclude={*_CHANGE_NO_REPLY, "example_ranker"}, exclude_unset=True)
+    if options.example_ranker is not None:
+        # Its repr may hold an address, or leave out its model.
+        examples, ranker = Examples.of(options.examples or ()), options.example_ranker
+        nearest = (examples.nearest(it.input, _NEAREST, ranker) for it in examples[:_PROBES])
+        facts["example_ranker"] = [[it.position for it in found] for found in nearest]
+    return facts
 
 
 def check_options(request: Request) -> Options:
