@@ -3,18 +3,21 @@
     python -m benchmarks.documents invoices DATA
     python -m benchmarks.documents contracts DATA [--law 30] [--others 15] [--parties 2]
     python -m benchmarks.documents scaling
+    python -m benchmarks.documents picture
 
 DATA is a folder with files/, receipts.jsonl.gz and contracts.jsonl.gz. Each record is kept in
 --results as it comes, so a run goes on where the last one stopped: delete that file after a change
-to the product. The first eleven contracts and receipts are for tuning, and are left out.
+to the product. The first 30 contracts and receipts are for tuning, and are left out.
 """
 
 import argparse
 import bisect
+import contextlib
 import datetime
 import gzip
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,14 +32,14 @@ from text_to_num import alpha2digit
 
 import strictcall
 from benchmarks.intervals import share
-from benchmarks.invoices import INVOICES, invoice_pdf
+from benchmarks.invoices import INVOICES, TWO_TOTALS, invoice_pdf, placed
 from benchmarks.report import DOCS, publish, table
 from strictcall.cli import main as command
 from tests.support.sample_files import pdf
 from tests.support.scripted import Script
 
 PAGE = DOCS / "extract.md"
-TUNED_ON = 11
+TUNED_ON = 30
 # With the question and the reply, about all that n_ctx=2048 holds.
 BEGINNING_TOKENS = 1400
 _COMPANY_FORMS = {
@@ -142,14 +145,14 @@ def invoices(arguments):
 
 
 def _invoice_cells(pairs):
-    cells, placed = [], []
+    cells, paged = [], []
     for name in Invoice.model_fields:
         read = Decimal if name == "total" else str
         asked = [(record, wanted[name]) for record, wanted in pairs if name in wanted]
         right = [it for it, wanted in asked if read(it["value"].get(name, 0)) == read(wanted)]
-        placed += [bool(it["pages"][name]) for it in right]
+        paged += [bool(it["pages"][name]) for it in right]
         cells.append(f"{len(right)} of {len(asked)}" if asked else "-")
-    return [*cells, f"{sum(placed)} of {len(placed)}"]
+    return [*cells, f"{sum(paged)} of {len(paged)}"]
 
 
 def contracts(arguments):
@@ -211,7 +214,7 @@ def _parties(pairs):
 
     sets = [(names(value), names(answer["party"])) for value, answer in pairs]
     right = sum(len(given & wanted) for given, wanted in sets)
-    given, wanted = (sum(map(len, column)) for column in zip(*sets, strict=True))
+    given, wanted = (sum(len(pair[side]) for pair in sets) for side in (0, 1))
     return f"{right} of {wanted} names in {len(pairs)} contracts, and {given - right} others"
 
 
@@ -267,20 +270,44 @@ def _forget(script):
         del script._wanted[prompt]
 
 
+def picture(arguments):
+    """docs/review.png: the README's command on invented invoices. It needs chromium."""
+    from PIL import Image
+    from playwright.sync_api import sync_playwright
+
+    words = ["extract", arguments.model, "invoices", "--per=document", "--review=review.html"]
+    words += [f"--schema={DOCS.parent / 'cookbook/invoice.json'}"]
+    words += [f"--set=n_threads={arguments.threads}"] if arguments.threads else []
+    with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
+        Path("invoices").mkdir()
+        Path("invoices/alder.pdf").write_bytes(invoice_pdf("alder"))
+        Path("invoices/harbour.pdf").write_bytes(pdf(*map(placed, TWO_TOTALS)))
+        Path("invoices/locked.pdf").write_bytes(pdf("Invoice", encrypt="secret"))
+        command(words)
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1120, "height": 600})
+            page.goto(Path("review.html").resolve().as_uri())
+            page.locator("a").first.focus()
+            page.screenshot(path="page.png", full_page=True)
+        Image.open("page.png").save(DOCS / "review.png", optimize=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
     counts = {invoices: {"receipts": 8}, contracts: {"law": 30, "others": 15, "parties": 2}}
-    for run in (invoices, contracts, scaling, folder):
+    for run in (invoices, contracts, scaling, folder, picture):
         own = commands.add_parser(run.__name__)
         own.set_defaults(run=run)
         if run is folder:
             own.add_argument("files", type=int)
             own.add_argument("pages", type=int)
-        elif run in counts:
-            own.add_argument("data", type=Path)
+        elif run is not scaling:
             own.add_argument("--model", default="granite")
             own.add_argument("--threads", type=int)
+        if run in counts:
+            own.add_argument("data", type=Path)
             own.add_argument("--results", type=Path, default=Path(".benchmarks/documents.jsonl"))
             for name, count in counts[run].items():
                 own.add_argument(f"--{name}", type=int, default=count, help="how many cases")

@@ -100,13 +100,23 @@ Please pay $2,250.00 within 14 days to account 40028816.
 Kind regards, Nora Fenwick""",
     ),
 }
+# The pages of one that contradicts itself.
+TWO_TOTALS = (
+    """Harbour Lane Joinery
+Invoice number: HL-1048
+Date: 2 April 2025
+Window frames\t4\t$1,640.00
+Total: $1,640.00""",
+    """Payment slip for HL-1048
+Total: $1,460.00""",
+)
 
 
 def invoice_pdf(name):
-    return pdf(*map(_placed, INVOICES[name][3:]))
+    return pdf(*map(placed, INVOICES[name][3:]))
 
 
-def _placed(page):
+def placed(page):
     rows = [line.split("\t") for line in page.splitlines()]
     return [
         (_LEFT + column * _WIDTH / len(cells), _TOP - row * _LINE, cell)

@@ -152,6 +152,12 @@ def test_an_email_may_have_a_bom_and_an_empty_body():
     assert read_document(data, name="a.eml").text == "Subject: Hi"
 
 
+@pytest.mark.parametrize("encoding", ["base64 ", "BASE64 (as sent)"])
+def test_an_email_is_decoded_however_its_encoding_is_spelled(encoding):
+    data = f"Subject: Hi\nContent-Transfer-Encoding: {encoding}\n\nS2V0dGxl \n".encode()
+    assert read_document(data, name="a.eml").text == "Subject: Hi\n\nKettle"
+
+
 def test_an_email_is_decoded_and_its_attachments_are_read_or_named():
     document = read_document(mail())
     assert document.text.startswith("Subject: Grüße\n\nSchöne Grüße")

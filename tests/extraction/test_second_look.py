@@ -70,7 +70,7 @@ def test_on_conflict_holds_for_a_disagreement(small, script):
     [
         ("Ohio law governs this agreement.", "Texas"),
         ("A Texas state law bans this agreement.", "Texas"),
-        ("GOVERNING LAW\n", "GOVERNING LAW"),
+        ("Governing Law and Venue\n", "Governing Law and Venue"),
         ("The law that governs is named above.", "Texas"),
     ],
 )

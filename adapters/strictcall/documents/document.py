@@ -130,8 +130,8 @@ def without_text(document: Document) -> str:
     )
     return (
         f"{document.name or 'The file'} has a picture and no text on {pages}. Add the text by OCR "
-        "(as with ocrmypdf), or give the file to a model that can see, in a message or with "
-        'per="document".'
+        "(as with ocrmypdf), or give the file, in a message or with per='document', to a model "
+        "that can see."
     ) + (skip if document.text.strip() else "")
 
 

@@ -58,6 +58,9 @@ def _part(part: Any, read_file: ReadFile) -> Iterator[Document]:
 
 def _leaf(part: Any, read_file: ReadFile) -> Iterator[Document]:
     name, kind = part.get_filename() or "", part.get_content_type()
+    if encoding := part["Content-Transfer-Encoding"]:
+        # The library leaves "base64" undecoded if a space or a comment follows the word.
+        part.replace_header("Content-Transfer-Encoding", encoding.cte)
     arguments = (part.get_payload(decode=True), name, kind, part.get_content_charset())
     if part.get_content_maintype() == "text" and not (name or part.is_attachment()):
         yield read_file(*arguments)

@@ -91,8 +91,14 @@ class Rows:
         )
 
 
+def is_heading(row: Piece, span: Span) -> bool:
+    """A model that is shown only "4. Governing law" gives that back."""
+    rest = f"{row.text[: span.start - row.start]} {row.text[span.end - row.start :]}"
+    return not any(map(str.isalpha, terms(rest)))
+
+
 def differ(field: RecordField, value: Any, other: Any) -> bool:
-    """Ohio law and the State of Ohio do not. Nor do a name and a clause, or the field's heading."""
+    """Ohio law and the State of Ohio do not. Nor do a name and a clause."""
     if number_of(value) is not None or number_of(other) is not None:
         return number_of(value) != number_of(other)
     if not (isinstance(value, str) and isinstance(other, str)):

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from strictcall import exact_json, pointer
-from strictcall.coercion import Conventions, means_absent
+from strictcall.coercion import Conventions, is_mentioned, means_absent
 from strictcall.documents.document import as_document
 from strictcall.driver import Program
 from strictcall.errors import (
@@ -27,7 +27,6 @@ from strictcall.extraction.fields import (
 )
 from strictcall.extraction.findings import Findings
 from strictcall.extraction.items import Item, merge
-from strictcall.extraction.locations import normalised
 from strictcall.extraction.mentions import Mentions, is_stated, number_of
 from strictcall.extraction.passages import Passages
 from strictcall.extraction.pieces import Piece, Splitter, checked_overlap
@@ -232,9 +231,9 @@ class DocumentReader:
         if any(as_document(it.text).scans for it in parts):
             # What a picture states cannot be checked.
             return not means_absent(value)
-        if any(it.name == name and it.is_echo(value) for it in self._plain_fields):
-            return any(normalised(value) in normalised(it.text) for it in parts)
         conventions = Conventions(chosen.locale, chosen.timezone, [it.text for it in parts])
+        if any(it.name == name and it.is_echo(value) for it in self._plain_fields):
+            return is_mentioned(value, conventions)
         return is_stated(value, Place(self.schema, (name,)), conventions)
 
     def _leave_empty(self, name: str, value: Any, found: Findings, cause: str) -> None:

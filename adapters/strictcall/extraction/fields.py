@@ -11,7 +11,7 @@ from strictcall.documents.document import as_document, images_of
 from strictcall.errors import ContextOverflowError
 from strictcall.example_answers import checked_answers
 from strictcall.examples import Examples
-from strictcall.extraction.locations import normalised
+from strictcall.extraction.locations import WORD
 from strictcall.extraction.mentions import DATE
 from strictcall.messages import Message, Reply
 from strictcall.outputs.types import JsonSchema
@@ -25,6 +25,8 @@ _OTHER_FIELDS = ("allOf", "anyOf", "oneOf", "if", "patternProperties", "addition
 _VAGUE = {"number", "no", "nr", "num", "id"}
 # The keywords beside which a key can be renamed.
 _PLAIN = {"$schema", "type", "title", "description", "properties", "required", *walk.DEFINITIONS}
+# The share of a description's words that makes an answer a copy of it.
+_ECHO = 0.8
 _BEFORE_TEXT = "Text:\n"
 _WORD_BREAK = re.compile(r"[\s_-]+|(?<=[a-z])(?=[A-Z])")
 _PLURAL = re.compile(r"(?<=ss)es$|(?<![su])s$")
@@ -88,6 +90,7 @@ class RecordField:
         title, words = _words(str(walk.top(schema.json_schema).get("title") or "")), _words(name)
         # As in "invoice total".
         self.label = words if " " in words or words == title else f"{title} {words}".strip()
+        self._choices = Place(schema, (name,)).choices
         self._closed = closed
         self._root = schema.enforced_schema
         self._own = walk.top(self._root)["properties"][name]
@@ -129,10 +132,10 @@ class RecordField:
 
     def is_echo(self, value: Any) -> bool:
         """A small model may answer with the field's description."""
-        described = normalised(str(self._about.get("description", ""))).rstrip(".")
-        return (
-            isinstance(value, str) and described.count(" ") > 1 and described in normalised(value)
-        )
+        described = set(WORD.findall(str(self._about.get("description", "")).lower()))
+        if not isinstance(value, str) or len(described) < 3 or value in self._choices:
+            return False
+        return len(described.intersection(WORD.findall(value.lower()))) >= _ECHO * len(described)
 
     def alone(self, *, nullable: bool = True, described: bool = True) -> Schema:
         """An object of only this field."""

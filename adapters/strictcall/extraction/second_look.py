@@ -8,7 +8,7 @@ from strictcall import exact_json
 from strictcall.documents.document import as_document
 from strictcall.driver import Program
 from strictcall.errors import TruncatedError
-from strictcall.extraction.disagreements import Disagreement, Rows, differ
+from strictcall.extraction.disagreements import Disagreement, Rows, differ, is_heading
 from strictcall.extraction.fields import RecordField
 from strictcall.extraction.findings import Findings
 from strictcall.extraction.mentions import Mentions, number_of
@@ -63,7 +63,7 @@ class SecondLook:
                 if other is None or confidence < _POSSIBLE:
                     continue
                 span = Mentions(row, self._locale).of_field(field.name, other).get(field.path)
-                if span and differ(field, value, other):
+                if span and not is_heading(row, span) and differ(field, value, other):
                     page = as_document(self._whole.text).page_at(span.start)
                     values = map(exact_json.plain, (other, value))
                     place = {"start": span.start, "end": span.end, "page": page}
