@@ -39,7 +39,7 @@ from tests.support.sample_files import pdf
 from tests.support.scripted import Script
 
 PAGE = DOCS / "extract.md"
-TUNED_ON = 30
+TUNED_ON, INVENTED_TUNED_ON = 30, 6
 # With the question and the reply, about all that n_ctx=2048 holds.
 BEGINNING_TOKENS = 1400
 _COMPANY_FORMS = {
@@ -137,7 +137,8 @@ def invoices(arguments):
         receipts.append((record, {"date": day, "total": total}))
     rows = [
         ["invoice2data's PDFs (tuned on)", *_invoice_cells(real)],
-        ["Invented PDFs in six layouts (three tuned on)", *_invoice_cells(invented)],
+        ["Invented PDFs (tuned on)", *_invoice_cells(invented[:INVENTED_TUNED_ON])],
+        ["Other invented PDFs", *_invoice_cells(invented[INVENTED_TUNED_ON:])],
         ['SROIE receipts, as text, with `locale="en-MY"`', *_invoice_cells(receipts)[:-1], "-"],
     ]
     header = ["Documents", "Number", "Date", "Total", "Right values with a page"]

@@ -99,6 +99,46 @@ This is my invoice INV-0071 for the translation of 15,000 words at $0.15 a word.
 Please pay $2,250.00 within 14 days to account 40028816.
 Kind regards, Nora Fenwick""",
     ),
+    "gupta": (
+        "GE/24-25/318",
+        "2024-12-19",
+        "147500.00",
+        """TAX INVOICE
+Gupta Electricals, 22 MG Road, Pune 411001\tGSTIN 27AAGCG1234K1Z5
+Order ID: OD7741902\tInvoice No: GE/24-25/318
+Order date: 16-12-2024\tInvoice date: 19-12-2024
+Product\tQty\tTaxable value\tGST 18%\tTotal
+Inverter 5 kVA\t2\t1,25,000.00\t22,500.00\t1,47,500.00
+Grand total\tINR 1,47,500.00""",
+    ),
+    "hoekstra": (
+        "VF250112",
+        "2025-06-17",
+        "1149.50",
+        """Hoekstra Fietsen B.V.\tKvK 01082245
+Factuur
+Factuurnummer\tFactuurdatum\tDebiteur
+VF250112\t17 juni 2025\t20417
+Omschrijving\tAantal\tBedrag
+Stadsfiets, 57 cm\t2\t€ 950,00
+\tTotaal excl. btw\t€ 950,00
+\tBtw 21%\t€ 199,50
+\tTe betalen\t€ 1.149,50""",
+    ),
+    "ironwood": (
+        "8841-C",
+        "2025-08-29",
+        "12730.18",
+        """IRONWOOD CLOUD, INC.
+Amount due\tUSD 12,730.18
+Customer 5520-1187\tInvoice 8841-C
+Billing period: Jul 1 to Jul 31, 2025\tDate of issue: Aug 29, 2025
+Compute\t9,412.40
+Storage\t2,347.60
+Subtotal\t11,760.00
+Sales tax\t970.18
+Total\t12,730.18""",
+    ),
 }
 # The pages of one that contradicts itself.
 TWO_TOTALS = (

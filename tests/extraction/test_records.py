@@ -172,6 +172,22 @@ def test_a_date_is_looked_up_where_there_is_one(small, script):
     assert result.value.start_date == datetime.date(2024, 3, 5)
 
 
+def test_amounts_are_shown_without_their_commas_and_quoted_with_them(small, script):
+    script.say('{"line": "Due: $1284.60", "total": "1284.60"}')
+    text = "Due: $1,284.60\nOil,2,284.60"
+    kind = create_model("Bill", line=(strictcall.Quote, ...), total=(Decimal, ...))
+    (result,) = records(small, kind, text)
+    assert "Due: $1284.60\nOil,2,284.60" in script.prompts[0]
+    assert (result.value.line, result.value.total) == ("Due: $1,284.60", Decimal("1284.60"))
+    assert spelled(text, result.fields["/total"]) == ("1,284.60", None)
+
+
+def test_a_record_that_is_a_list_has_its_places(small, script):
+    script.say('["Oil", "Tea"]')
+    (result,) = records(small, list[str], "Oil and Tea")
+    assert result.fields["/1"].start == 8
+
+
 def test_a_description_is_no_answer(small, script):
     kind = create_model("Deal", law=(str | None, Field(description="The state whose law governs")))
     echo = '{"law": "The state whose law governs"}'

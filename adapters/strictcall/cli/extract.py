@@ -209,11 +209,10 @@ def _write(text: str) -> None:
 
 def _files(arguments: argparse.Namespace) -> list[Path]:
     """A folder stands for the files under it, but for hidden ones and this run's own."""
-    own = [
-        Path(it).stat()
-        for it in (arguments.schema, arguments.checkpoint, arguments.examples, arguments.review)
-        if it and Path(it).exists()
-    ]
+    # A kill leaves SQLite's journal beside the checkpoint.
+    journal = arguments.checkpoint and f"{arguments.checkpoint}-journal"
+    named = (arguments.schema, arguments.examples, arguments.review, arguments.checkpoint, journal)
+    own = [Path(it).stat() for it in named if it and Path(it).exists()]
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             own.append(os.fstat(stream.fileno()))

@@ -80,7 +80,7 @@ class Review:
             entry=entry,
             values=values,
             conflicts=conflicts,
-            stretches=_stretches(document, sources) if document else None,
+            stretches=_stretches(document, sources) if document and document.text else None,
             scans=[scan.page for scan in document.scans] if document else [],
         )
         row = (_ORDER[entry.status], min(map(_sureness, entry.values), default=1), _encoded(html))

@@ -18,6 +18,7 @@ from strictcall.errors import (
     TruncatedError,
 )
 from strictcall.examples import Examples
+from strictcall.extraction.amounts import PlainAmounts
 from strictcall.extraction.fields import (
     FieldQuestion,
     RecordField,
@@ -47,6 +48,7 @@ _MOST_RESERVED, _SECOND_ANSWER = 1024, 32
 # Each is rendered before the first runs.
 _PIECES_AT_ONCE = 16
 _UNSTATED = "unstated"
+_PASSAGE_BREAK = "\n\n"
 
 
 class DocumentReader:
@@ -141,9 +143,11 @@ class DocumentReader:
         found = Findings(exact_json.loads(reply.text))
         found.count(reply.usage, reply.timings)
         found.add(result_of(reply, constrained=True))
-        if not isinstance(found.value, dict):
-            return found
         mentions = Mentions(whole, self._with_defaults.locale)
+        if not isinstance(found.value, dict):
+            # As a field with no name, whose paths have one more "/".
+            found.add_spans({at[1:]: it for at, it in mentions.of_field("", found.value).items()})
+            return found
         for name, value in list(found.value.items()):
             if self._is_stated(name, value, reply, [whole]):
                 found.add_spans(mentions.of_field(name, value))
@@ -255,7 +259,14 @@ class DocumentReader:
             found.conflicts.append(Conflict(path, wanted, None, _UNSTATED, reason=reason))
 
     def _ask(self, question: RecordQuestion, parts: list[str], options: Options) -> Program[Reply]:
-        reply = yield from self._runtime.reply_to(self._request(question, parts, options))
+        amounts = PlainAmounts(_PASSAGE_BREAK.join(parts), question.schema)
+        # A scan's place is an offset into the text as it is.
+        is_changed = amounts.is_changed and not as_document(parts[0]).scans
+        shown = [PlainAmounts(it, question.schema).text for it in parts] if is_changed else parts
+        reply = yield from self._runtime.reply_to(self._request(question, shown, options))
+        if is_changed:
+            value = amounts.restored(exact_json.loads(reply.text))
+            reply = dataclasses.replace(reply, text=exact_json.dumps(value, ensure_ascii=False))
         return question.with_own_keys(reply)
 
     def _request(self, question: RecordQuestion, parts: list[str], options: Options) -> Request:
@@ -263,7 +274,7 @@ class DocumentReader:
             # As plain text: the question shows the scans itself.
             options = options.model_copy(update={"sources": tuple(map(str, parts))})
         # One part keeps its scans.
-        text = parts[0] if len(parts) == 1 else "\n\n".join(parts)
+        text = parts[0] if len(parts) == 1 else _PASSAGE_BREAK.join(parts)
         request = Request(question.about(text), options, output=question.schema)
         return dataclasses.replace(request, truncation="value", with_confidence=True)
 

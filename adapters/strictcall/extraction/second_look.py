@@ -7,7 +7,7 @@ from typing import Any
 from strictcall import exact_json
 from strictcall.documents.document import as_document
 from strictcall.driver import Program
-from strictcall.errors import TruncatedError
+from strictcall.errors import InvalidResultError, TruncatedError
 from strictcall.extraction.disagreements import Disagreement, Rows, differ, is_heading
 from strictcall.extraction.fields import RecordField
 from strictcall.extraction.findings import Findings
@@ -77,10 +77,9 @@ class SecondLook:
     ) -> Program[tuple[Any, float]]:
         try:
             reply = yield from self._ask(field, text, nullable)
-        except TruncatedError:
-            # A model that has no answer may write for ever.
+        except (InvalidResultError, TruncatedError):
+            # A model that has no answer may write for ever, or write what is not valid.
             return None, 0.0
         self._found.count(reply.usage, reply.timings)
-        return exact_json.loads(reply.text)[field.name], (reply.confidences or {}).get(
-            field.path, 0
-        )
+        confidences = reply.confidences or {}
+        return exact_json.loads(reply.text)[field.name], confidences.get(field.path, 0)
