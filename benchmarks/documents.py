@@ -16,6 +16,7 @@ import contextlib
 import datetime
 import gzip
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -36,12 +37,13 @@ from benchmarks.invoices import INVOICES, TWO_TOTALS, invoice_pdf, placed
 from benchmarks.report import DOCS, publish, table
 from strictcall.cli import main as command
 from tests.support.sample_files import pdf
-from tests.support.scripted import Script
+from tests.support.scripted import Script, _ScriptedEngine
 
 PAGE = DOCS / "extract.md"
 TUNED_ON, INVENTED_TUNED_ON = 30, 6
 # With the question and the reply, about all that n_ctx=2048 holds.
 BEGINNING_TOKENS = 1400
+_IN_FLIGHT = 40
 _COMPANY_FORMS = {
     "inc",
     "llc",
@@ -172,8 +174,8 @@ def contracts(arguments):
         )
         return records.of(f"beginning of {case['id']}", Agreement, text[:end])
 
-    def cell(name, pairs):
-        return _SCORES[name]([(it["value"].get(name), case["answer"]) for it, case in pairs])
+    def cell(name, score, pairs):
+        return score([(it["value"].get(name), case["answer"]) for it, case in pairs])
 
     some = cases[: arguments.others]
     samples = {"governing_law": cases[: arguments.law], "effective_date": some, "term": some}
@@ -183,10 +185,9 @@ def contracts(arguments):
     for name, sample in samples.items():
         found = [(looked_up(name, case), case) for case in sample]
         begun = [(beginning(case), case) for case in sample if case in some]
-        disagree = "-" if name == "parties" else str(sum(bool(it["disagree"]) for it, _ in found))
-        title = name.replace("_", " ").capitalize()
-        rows.append([title, cell(name, found), cell(name, begun), disagree])
-    header = ["Field", '`per="document"`', "Only the beginning", "Disagreements reported"]
+        for title, score in _SCORES[name].items() if sample else ():
+            rows.append([title, cell(name, score, found), cell(name, score, begun)])
+    header = ["Field", '`per="document"`', "Only the beginning"]
     publish("contracts", table(header, rows), PAGE)
 
 
@@ -194,11 +195,13 @@ def _words(text):
     return re.findall(r"[^\W_]+", text.casefold().replace(".", ""))
 
 
-def _is_law(value, answer):
-    """The label's words, in an answer that is a name and not a clause."""
+def _is_law(value, answer, most_words=math.inf):
     if not (value and answer["jurisdiction"]):
         return value == answer["jurisdiction"]
-    return set(_words(answer["jurisdiction"])) <= set(_words(value)) and len(_words(value)) <= 10
+    return (
+        set(_words(answer["jurisdiction"])) <= set(_words(value))
+        and len(_words(value)) <= most_words
+    )
 
 
 def _months(term):
@@ -219,11 +222,18 @@ def _parties(pairs):
     return f"{right} of {wanted} names in {len(pairs)} contracts, and {given - right} others"
 
 
+def _share(is_right):
+    return lambda pairs: share([is_right(*pair) for pair in pairs])
+
+
 _SCORES = {
-    "governing_law": lambda pairs: share([_is_law(*pair) for pair in pairs]),
-    "effective_date": lambda pairs: share([it == answer["effective_date"] for it, answer in pairs]),
-    "term": lambda pairs: share([_months(it) == _months(answer["term"]) for it, answer in pairs]),
-    "parties": _parties,
+    "governing_law": {
+        "Governing law": _share(_is_law),
+        "Governing law, in at most ten words": _share(lambda it, answer: _is_law(it, answer, 10)),
+    },
+    "effective_date": {"Date": _share(lambda it, answer: it == answer["effective_date"])},
+    "term": {"Term": _share(lambda it, answer: _months(it) == _months(answer["term"]))},
+    "parties": {"Parties": _parties},
 }
 
 
@@ -253,7 +263,8 @@ def folder(arguments):
         Path(name, "schema.json").write_text(json.dumps(schema))
         script = Script()
         script.install(patch)
-        script.say(lambda _: _forget(script) or '{"total": 7}')
+        script.say('{"total": 7}')
+        patch.setattr(_ScriptedEngine, "submit", _forgetting(_ScriptedEngine.submit))
         options = {"schema": "schema.json", "checkpoint": "kept", "review": "review.html"}
         words = [f"--{option}={Path(name, file)}" for option, file in options.items()]
         words = ["extract", str(strictcall.starter_model()), "--per=document", *words]
@@ -264,11 +275,16 @@ def folder(arguments):
     print(f"{seconds:.1f} {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000:.0f}")
 
 
-def _forget(script):
+def _forgetting(submit):
     """The test double keeps every prompt, which is not the product's memory."""
-    del script.prompts[:-1]
-    for prompt in list(script._wanted)[:-40]:
-        del script._wanted[prompt]
+
+    def forget_and_submit(engine, job):
+        del engine._seen[:-_IN_FLIGHT], engine._script.prompts[:-1]
+        for prompt in list(engine._script._wanted)[:-_IN_FLIGHT]:
+            del engine._script._wanted[prompt]
+        submit(engine, job)
+
+    return forget_and_submit
 
 
 def picture(arguments):

@@ -107,4 +107,5 @@ def differ(field: RecordField, value: Any, other: Any) -> bool:
         return normalised(value) != normalised(other)
     asked = terms(field.query)
     short, long = sorted((set(terms(it)).difference(asked) for it in (value, other)), key=len)
-    return not short <= long and len(long) <= 3 * len(short) + 1
+    # A lone letter is the mark of a list's item.
+    return len(other) > 1 and not short <= long and len(long) <= 3 * len(short) + 1
