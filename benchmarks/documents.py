@@ -313,7 +313,7 @@ def picture(arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    counts = {invoices: {"receipts": 8}, contracts: {"law": 30, "others": 15, "parties": 2}}
+    counts = {invoices: {"receipts": 6}, contracts: {"law": 30, "others": 15, "parties": 2}}
     for run in (invoices, contracts, scaling, folder, picture):
         own = commands.add_parser(run.__name__)
         own.set_defaults(run=run)
