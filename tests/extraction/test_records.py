@@ -51,7 +51,7 @@ def contract(prompt):
         fees = re.findall(r"(\w+) costs (\d+)\.", text)
         return json.dumps([{"name": name, "amount": int(amount)} for name, amount in fees])
     if asked.startswith("every signers"):
-        return json.dumps([{"signer": name} for name in re.findall(r"(\w+) signs\.", text)])
+        return json.dumps([{"name": name} for name in re.findall(r"(\w+) signs\.", text)])
     if asked.startswith("the law"):
         return json.dumps({"law": "Ohio" if "Ohio" in text else None})
     return '{"penalty": null}' if asked else "Yes"
@@ -186,6 +186,15 @@ def test_a_record_that_is_a_list_has_its_places(small, script):
     script.say('["Oil", "Tea"]')
     (result,) = records(small, list[str], "Oil and Tea")
     assert result.fields["/1"].start == 8
+
+
+def test_a_second_name_in_one_item_is_reported(small, script):
+    twice = '[{"name": "Ann", "name": "Bob"}]'
+    script.say(lambda prompt: twice if "Ann and Bob" in prompt else "[]")
+    kind = create_model("Deal", signers=(list[str], ...))
+    (result,) = records(small, kind, f"Ann and Bob sign. {FILLER * 80}")
+    assert result.value.signers == ["Ann"]
+    assert [(it.path, it.wanted) for it in result.conflicts] == [("/signers/0", "Bob")]
 
 
 def test_a_description_is_no_answer(small, script):

@@ -37,9 +37,10 @@ from strictcall.extraction.second_look import SecondLook
 from strictcall.messages import Conflict, Reply, Request
 from strictcall.options.request import Options
 from strictcall.outputs.types import JsonSchema
-from strictcall.result import result_of
+from strictcall.result import Result, result_of
 from strictcall.runtime import Runtime
 from strictcall.schema.check.places import Place
+from strictcall.strategies.tell import error_for
 
 # A change to how records are found or kept needs a new one, so that none is taken for another.
 _VERSION = "document 2"
@@ -195,6 +196,8 @@ class DocumentReader:
             for text, answer in self._pairs
         ]
         options = self._with_examples(questions.as_examples(pairs))
+        if inner:
+            options = options.model_copy(update={"on_conflict": "allow"})
         reader = PieceReader(self._runtime, questions, options)
         splitter = self._splitter_of(reader.piece_tokens(self._sizes[0]))
         pieces = list(splitter.pieces(whole.source, whole.text))
@@ -212,6 +215,8 @@ class DocumentReader:
         found.value[field.name] = values
         seen = set()
         for item in items + held:
+            if inner and self.on_conflict is None:
+                _check_plain_item(item.result)
             stated = item.location.values
             key = exact_json.dumps(stated, sort_keys=True)
             # A name that comes again is the same name. A row with an amount is another row.
@@ -286,3 +291,11 @@ class DocumentReader:
 
     def _count_tokens(self, text: str) -> int:
         return len(self._runtime.vocabulary.encode_text(text))
+
+
+def _check_plain_item(item: Result[Any]) -> None:
+    """The object around it is ours, so a key too many is reported and fails no document."""
+    about_keys = ("properties", "additionalProperties")
+    if refused := tuple(it for it in item.conflicts if it.given and it.keyword not in about_keys):
+        reply = Reply(item.text, "", (), "stop", item.usage, item.timings, item.text)
+        raise error_for(dataclasses.replace(reply, conflicts=refused))

@@ -29,7 +29,6 @@ _PLAIN = {"$schema", "type", "title", "description", "properties", "required", *
 _ECHO = 0.8
 _BEFORE_TEXT = "Text:\n"
 _WORD_BREAK = re.compile(r"[\s_-]+|(?<=[a-z])(?=[A-Z])")
-_PLURAL = re.compile(r"(?<=ss)es$|(?<![su])s$")
 
 
 class RecordQuestion:
@@ -113,8 +112,8 @@ class RecordField:
                 raise _too_long(f"{name!r} is not a list of one type")
             if "prefixItems" in self._array:
                 raise _too_long(f"{name!r} is a tuple")
-            if not Place(schema, (name, 0)).types & {"object", "array"}:
-                self.item_key = _PLURAL.sub("", re.sub("ies$", "y", name)) or name
+            if not (item_types := Place(schema, (name, 0)).types) & {"object", "array"}:
+                self.item_key = "name" if item_types <= {"string", "null"} else "value"
         else:
             nodes = walk.nodes(self._with_definitions({"allOf": [self._own]}))
             if any("items" in node and "type" in node for node in nodes):
