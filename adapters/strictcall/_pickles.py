@@ -17,6 +17,7 @@ _HOMES = {
     "Check": "schema.solve.value_sets",
     "Citation": "schema.quotes.quote",
     "Client": "compat.client",
+    "Disagreement": "extraction.disagreements",
     "Examples": "examples",
     "Field": "result",
     "GrammarStepError": "errors",

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from strictcall._pickles import stored
 from strictcall.extraction.fields import RecordField
 from strictcall.extraction.locations import normalised
 from strictcall.extraction.mentions import DATE, Mentions, number_of
@@ -20,6 +21,7 @@ _LONGEST_ROW = 600
 _ASKED, _LOOKED_AT = 2, 50
 
 
+@stored
 @dataclass(frozen=True, kw_only=True)
 class Disagreement(Conflict):
     """Another passage gives the field the value `wanted`. The record has `written`."""
