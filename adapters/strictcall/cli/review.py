@@ -61,7 +61,8 @@ class Review:
 
     def add(self, entry: Entry, document: Document | None) -> None:
         """`document` is None if the file could not be read."""
-        name, values, sources = f"d{entry.source}", [], []
+        name, sources = f"d{entry.source}", []
+        values: list[tuple[Value, str | None]] = []
         for at, value in enumerate(entry.values):
             if (place := value.field) and place.start is not None and place.end is not None:
                 sources.append(_Source(f"{name}-v{at}", place.start, place.end))

@@ -66,7 +66,7 @@ def has_moment(text: str, conventions: Conventions) -> bool:
     """Whether the conversation speaks of any day, for a date, or of any hour, for a time."""
     folded, (day_words, hour_words) = conventions.text.casefold(), _words(conventions.languages)
     if dates.days_in(text, conventions):
-        said = conventions.once(dates.mentioned) or conventions.once(times.mentioned)
+        said = bool(conventions.once(dates.mentioned)) or bool(conventions.once(times.mentioned))
         return bool(said or day_words.search(folded) or hour_words.search(folded))
     hours = {it for clock in times.clocks_in(text) for it in (clock.hour, clock.hour % 12)}
     said_hour = conventions.once(times.mentioned) or hour_words.search(folded)

@@ -18,7 +18,8 @@ class Correction(NamedTuple):
     sharpness: float
 
     def apply(self, scores: Sequence[float], for_empty: Sequence[float]) -> Floats:
-        return self.sharpness * (np.array(scores, float) - self.leaning * np.array(for_empty))
+        own: Floats = np.array(scores, float) - self.leaning * np.array(for_empty)
+        return self.sharpness * own
 
 
 # By kind of question. They were chosen on the tuning cases of benchmarks/decisions.py.

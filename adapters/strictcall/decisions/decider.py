@@ -141,7 +141,8 @@ class Decider:
         cases, right = self._cases, self._cases.labels[name]
 
         def fit() -> Program[Any]:
-            positions, logits = cases.trials(name), {}
+            positions = cases.trials(name)
+            logits: dict[int, Floats] = {}
             # Callers who come at once start at different places, and so share the work.
             first = next(_turns) * _TRIALS_AT_ONCE % len(positions)
             order = positions[first:] + positions[:first]

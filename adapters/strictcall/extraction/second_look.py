@@ -65,10 +65,11 @@ class SecondLook:
                 span = Mentions(row, self._locale).of_field(field.name, other).get(field.path)
                 if span and not is_heading(row, span) and differ(field, value, other):
                     page = as_document(self._whole.text).page_at(span.start)
-                    values = map(exact_json.plain, (other, value))
-                    place = {"start": span.start, "end": span.end, "page": page}
+                    said = field.path, exact_json.plain(other), exact_json.plain(value)
                     found.conflicts.append(
-                        Disagreement(field.path, *values, "disagreement", **place)
+                        Disagreement(
+                            *said, "disagreement", start=span.start, end=span.end, page=page
+                        )
                     )
                     break
 

@@ -157,7 +157,7 @@ def _difference(fresh: Row, other: Row) -> float:
     """How far the likeliest tokens move against one another, as a share of their own spread."""
     least = min(other.values())
     moves = [value - other.get(token, least) for token, value in fresh.items()]
-    return float(np.std(moves) / max(np.std(list(fresh.values())), 1e-6))
+    return float(np.std(moves)) / max(float(np.std(list(fresh.values()))), 1e-6)
 
 
 def _judged(differences: list[float], what: str) -> Outcome:
