@@ -1,5 +1,6 @@
 """Reads pairs of an input and its answer from a JSON Lines or CSV file."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -47,8 +48,8 @@ def read_pairs(
     """Reads pairs of an input and its answer, for `examples=` or `evaluate`.
 
     Args:
-        path: JSON Lines with an "input" and an "answer" on each line. Or a .csv or .tsv file with
-            the column "input", and either "answer" or a column for each field.
+        path: JSON Lines with an "input" and an "answer" on each line, or a JSON list of them. Or
+            a .csv or .tsv file with the column "input", and "answer" or a column for each field.
         output_type: What a `Generator` takes. It gives cells their types, and checks each answer.
         locale: How a table writes dates and numbers, such as "de-DE", where they leave doubt.
     """
@@ -58,16 +59,24 @@ def read_pairs(
             check_locale(locale)
     except ValueError as error:
         raise InvalidRequestError(f"locale={locale!r} is not valid: {error}.") from None
-    if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+    if (suffix := Path(path).suffix.lower()) in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InvalidRequestError(f"{path} is a workbook. Save the sheet as CSV, in UTF-8.")
     text = read_text(path)
-    is_json = Path(path).suffix.lower() not in (".csv", ".tsv") and text.lstrip()[:1] in "{["
+    looks_like_json = suffix not in (".csv", ".tsv") and text.lstrip()[:1] in "{["
+    is_json = suffix in (".json", ".jsonl", ".ndjson") or looks_like_json
+    listed = _listed(text) if is_json else []
     try:
-        entries = list(_json_entries(text) if is_json else _Table(text, output, locale).entries())
+        if listed:
+            entries = [_entry(number, item) for number, item in enumerate(listed, 1)]
+        else:
+            entries = list(
+                _json_entries(text) if is_json else _Table(text, output, locale).entries()
+            )
         if output:
             _check(entries, output)
     except _LineError as error:
-        raise InvalidRequestError(f"{path}, line {error.args[0]}: {error.args[1]}") from None
+        place = f"{'item' if listed else 'line'} {error.args[0]}"
+        raise InvalidRequestError(f"{path}, {place}: {error.args[1]}") from None
     if not entries:
         raise InvalidRequestError(f"{path} holds no pair of an input and its answer.")
     return [(given, answer) for _, given, answer in entries]
@@ -81,18 +90,31 @@ def _check(entries: Sequence[_Entry], output: Output) -> None:
             raise _LineError(line, f"the answer is not valid: {error}") from None
 
 
+def _listed(text: str) -> list[Any]:
+    """The items, if the whole file is one JSON list. A pair on one line begins with its text."""
+    with contextlib.suppress(ValueError, RecursionError):
+        data = exact_json.plain_loads(text)
+        if isinstance(data, list) and data and not isinstance(data[0], str):
+            return data
+    return []
+
+
 def _json_entries(text: str) -> Iterator[_Entry]:
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
         try:
-            pair = pair_of(exact_json.plain_loads(line))
+            item = exact_json.plain_loads(line)
         except (ValueError, RecursionError) as error:
             reason = error.msg if isinstance(error, json.JSONDecodeError) else error
             raise _LineError(number, f"each line must be one JSON object ({reason}).") from None
-        if pair is None:
-            raise _LineError(number, 'it must be an object with an "input" and an "answer".')
-        yield number, *pair
+        yield _entry(number, item)
+
+
+def _entry(number: int, item: Any) -> _Entry:
+    if (pair := pair_of(item)) is None:
+        raise _LineError(number, 'it must be an object with an "input" and an "answer".')
+    return number, *pair
 
 
 class _Table:

@@ -73,6 +73,19 @@ def test_json_lines(read):
     assert read(text, name="cases.jsonl", kind=int) == [("a", 1), ("b", 2)]
 
 
+def test_a_json_list(read):
+    text = '[\n  {"input": "a", "answer": 1},\n  ["b", 2]\n]'
+    assert read(text, name="cases.json", kind=int) == [("a", 1), ("b", 2)]
+    assert read('["a", 1]', name="cases.jsonl", kind=int) == [("a", 1)]
+    with pytest.raises(InvalidRequestError, match="item 2: the answer is not valid"):
+        read(text.replace("2", "null"), name="cases.json", kind=int)
+
+
+def test_json_lines_are_not_taken_for_a_table(read):
+    with pytest.raises(InvalidRequestError, match="line 1: each line must be one JSON object"):
+        read('# cases\n{"input": "a", "answer": 1}\n', name="cases.jsonl", kind=int)
+
+
 def test_the_rows_of_one_input_make_a_list(read):
     pairs = read("input,code,unit_price\na,x,1\na,y,2\nb,,\n", kind=list[Order])
     assert [(given, [it["code"] for it in items]) for given, items in pairs] == [
