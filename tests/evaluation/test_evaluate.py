@@ -1,6 +1,7 @@
 import datetime
 import json
 import pickle
+import re
 from typing import Literal
 
 import pytest
@@ -86,6 +87,14 @@ def test_a_generator_has_errors_and_conflicts_apart(script, scripted):
     assert report.mistakes[0].got == {"city": "Oslo", "count": 2, "day": None}
     assert report.usage.completion_tokens > 0
     assert pickle.loads(pickle.dumps(report)) == report
+
+
+def test_a_conflict_is_printed_with_the_value_that_was_returned(script, scripted):
+    script.say('{"city": "Rome", "count": 250}')
+    pairs = [("250 to Rome", {"city": "Rome"})]
+    printed = str(evaluate(Generator(scripted, Order), pairs, on_conflict="allow"))
+    assert re.search(r'got +{"count": \d+}\n +conflict +The model wanted .?250', printed)
+    assert "Precision" not in str(judged((1, 2)))
 
 
 def test_a_bad_answer_is_named_before_anything_runs(script, scripted):

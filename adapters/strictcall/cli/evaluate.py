@@ -83,16 +83,19 @@ def _check_destination(arguments: argparse.Namespace) -> None:
 def _runs(
     name: str, schema: Any, cases: _Pairs, examples: _Pairs, arguments: argparse.Namespace
 ) -> Iterator[_Run]:
-    given = {"locale": arguments.locale, "timezone": arguments.timezone}
+    # With a seed, a check that passes today passes tomorrow.
+    given = {"locale": arguments.locale, "timezone": arguments.timezone, "seed": 0}
     options: Any = {key: it for key, it in given.items() if it is not None}
     normalize = _caseless if arguments.ignore_case else plain_spacing
     with Model(name, **load_options(arguments)) as model:
-        for shown in [[], examples] if examples else [[]]:
-            generate = Generator(model, schema, examples=shown or None)
+        generators = {0: Generator(model, schema)}
+        if examples:
+            generators[len(examples)] = Generator(model, schema, examples=examples)
+        for count, generate in generators.items():
             report = evaluate(
                 generate, cases, normalize=normalize, progress=arguments.progress, **options
             )
-            yield _Run(name, len(shown), report)
+            yield _Run(name, count, report)
 
 
 def _show(runs: list[_Run], arguments: argparse.Namespace) -> None:

@@ -137,6 +137,8 @@ class Report:
         for path, it in self.fields.items():
             shares = [share(it.accuracy), span(it.interval), share(it.precision), share(it.recall)]
             fields.append([path or "(whole)", *shares])
+        if not any(row[3] or row[4] for row in fields[1:]):
+            fields = [row[:3] for row in fields]
         confused = [["Label", "Expected", "Got", "Cases"]]
         mixed = sorted((it for it in self._confused() if it[1] != it[2]), key=lambda it: -it[3])
         for path, expected, got, count in mixed[:_SHOWN]:
@@ -148,8 +150,11 @@ class Report:
             wrong += [
                 [f"pairs[{case.index}]", _cell(_input_data(case.input))],
                 ["  expected", _cell(expected)],
-                [f"  {case.outcome}", case.message] if case.message else ["  got", _cell(got)],
             ]
+            if case.got is not None or not case.message:
+                wrong.append(["  got", _cell(got)])
+            if case.message:
+                wrong.append([f"  {case.outcome}", case.message])
         return [rows for rows in (fields, confused, wrong) if len(rows) > 1]
 
 
