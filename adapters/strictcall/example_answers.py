@@ -11,8 +11,9 @@ from strictcall.messages import Message, ToolCall
 from strictcall.outputs.segments import SegmentsOutput
 from strictcall.outputs.text import ChoiceOutput
 from strictcall.outputs.types import Output
-from strictcall.schema import InvalidValueError, Schema
+from strictcall.schema import InvalidValueError, Quote, Schema, Sources
 from strictcall.schema.check.cursor import at
+from strictcall.schema.quotes.quote import finding
 from strictcall.schema.shapes import Object, Shape, Value
 from strictcall.tools import Tool
 
@@ -32,6 +33,7 @@ def checked_answers(
             cancellation.checkpoint()
             try:
                 turns.append(_turn(example.answer, kind, output, tools))
+                _check_quotes(turns[-1], example.input, output, tools)
             except ValueError as error:
                 raise InvalidRequestError(
                     f"The answer of examples[{index}], for {example.input!r:.60}, is not valid: "
@@ -106,6 +108,24 @@ def _turn(answer: Any, kind: str, output: Output | None, tools: Sequence[Tool]) 
             raise ValueError(f"there is no tool {name!r:.80}")
         made.append(ToolCall(f"example{len(made):02}", name, answer_text(arguments, schemas[name])))
     return Message("assistant", tool_calls=tuple(made), added=True)
+
+
+def _check_quotes(turn: Message, given: str, output: Output | None, tools: Sequence[Tool]) -> None:
+    """One that its own input lacks would teach the model to reword what it has to copy."""
+    schemas = {tool.name: tool.schema for tool in tools}
+    written: list[tuple[Output | None, str]]
+    written = [(schemas[call.name], call.arguments) for call in turn.tool_calls]
+    for kind, text in written or [(output, turn.content)]:
+        if not (isinstance(kind, Schema | SegmentsOutput) and kind.has_quotes):
+            continue
+        with finding(Quote):
+            cited = kind.citations(text)
+        source = Sources([given])
+        if absent := next((it for it in cited if not source.holds(it.quote)), None):
+            raise ValueError(
+                f"its quote {absent.quote!r:.80} (at {absent.path or '/'}) is not in its input, "
+                "which must hold the quoted text"
+            )
 
 
 def _plain_text(answer: Any, output: Output | None) -> str:

@@ -42,7 +42,7 @@ from strictcall.options.loading import parse_settings
 from strictcall.options.parsing import parse_options
 from strictcall.options.request import Options
 from strictcall.outputs.types import Output
-from strictcall.strategies.examples import Room, with_examples
+from strictcall.strategies.examples import with_examples
 from strictcall.strategies.quotes import with_sources
 from strictcall.strategies.reply import reply_to
 from strictcall.strategies.select_tools import select_tools
@@ -164,8 +164,7 @@ class Runtime:
         """The usual program of a request, for another program to use."""
         self.check_open()
         request, ask = self._completed(request)
-        window = Window(self.context_size, self.chat.prompt, self.vocabulary.encode_text)
-        return complete(request) if request.candidates else reply_to(request, ask, window)
+        return complete(request) if request.candidates else reply_to(request, ask, self._window)
 
     def task(self, program: Program[T], backend: Backend | None = None) -> Task[T]:
         def completion(request: Request) -> EngineWork:
@@ -247,6 +246,10 @@ class Runtime:
         if self._finalizer.detach():
             self.engines.release(self._engine)
 
+    @property
+    def _window(self) -> Window:
+        return Window(self.context_size, self.chat.prompt, self.vocabulary.encode_text)
+
     def _completed(self, request: Request) -> tuple[Request, Ask]:
         """With the model's defaults, the tools and examples to show, and its quotes' sources."""
         request = given = request.with_options(**self._defaults | request.options.given())
@@ -267,9 +270,8 @@ class Runtime:
         request = _with_preamble(request, self._preamble)
         if options.examples is None and options.example_ranker is None:
             return request, complete
-        room = Room(self.context_size, lambda shown: len(self.chat.prompt(shown)))
         with cancellation.limited(None, options.timeout, request.began):
-            return with_examples(request, given, room)
+            return with_examples(request, given, self._window)
 
 
 def check_backend(backend: Backend) -> Backend:

@@ -1,3 +1,5 @@
+import functools
+import math
 import pickle
 from typing import Literal
 
@@ -9,7 +11,11 @@ from pydantic import BaseModel
 
 import strictcall
 from strictcall import Generator, InvalidRequestError, Quote
-from strictcall.examples import evaluating
+from strictcall.example_answers import checked_answers
+from strictcall.examples import Examples, evaluating
+from strictcall.messages import Request
+from strictcall.outputs.types import as_output
+from strictcall.strategies.example_labels import combined, label_votes
 from tests.support.http import serving
 
 
@@ -78,6 +84,22 @@ def test_a_value_from_an_example_is_asked_again_without_it(script, scripted):
     assert generate("5 chairs to Porto").city == "Porto"
 
 
+def test_a_word_of_an_examples_value_is_no_part_of_another(script, scripted):
+    script.say(lambda prompt: '{"item": "%s chairs"}' % ("oak" if "oak" in prompt else "some"))
+    generate = Generator(scripted, Form, examples=[("2 oak desks", {"item": "oak desks"})])
+    result = generate.result("Send some chairs")
+    assert result.value.item == "some chairs"
+    stated = generate.result("Send oak chairs")
+    assert stated.value.item == "oak chairs"
+    assert result.usage.prompt_tokens == stated.usage.prompt_tokens
+
+
+def test_the_wording_of_a_summary_is_learnt(script, scripted):
+    script.say('{"item": "Customer wants chairs"}')
+    Generator(scripted, Form, examples=[("2 desks", {"item": "Customer wants desks"})])("5 chairs")
+    assert len(script.prompts) == 1
+
+
 def test_of_many_the_nearest_is_shown_last(script, scripted):
     script.say(ROME)
     many = [(f"{n} bolts", {"item": "bolts", "quantity": n}) for n in range(10, 200)]
@@ -102,6 +124,32 @@ def test_neighbours_decide_where_the_model_cannot(tiny_path):
         generate = Generator(model, Literal["x", "y"], examples=pairs)
         assert generate.batch(["card stolen", "late refund"] * 2) == ["x", "y"] * 2
         assert "".join(generate.stream("late refund")) == '"y"'
+
+
+def test_a_labels_name_speaks_for_it():
+    names = {"red": "blocked_card", "blue": "chargeback"}
+    examples = Examples.of([(text, names[team]) for text, team in TICKETS])
+    request = Request((), output=as_output(strictcall.Choice(names.values())))
+    answers = checked_answers(examples, request.output)
+    for text, label in [("blocked", "blocked_card"), ("chargeback", "chargeback")]:
+        similarities = functools.partial(examples.similarities, text)
+        (vote,) = label_votes(request, examples, answers, text, similarities)
+        assert vote.shares[label] > 0.7
+
+
+@pytest.mark.parametrize(("x", "y", "winner"), [(0.0001, 0.99, "y"), (0.01, 0.4, "x")])
+def test_only_a_model_that_is_sure_overrules_the_examples(x, y, winner):
+    chances = combined({"x": math.log(x), "y": math.log(y)}, {"x": 0.8, "y": 0.2})
+    assert max(chances, key=chances.get) == winner
+
+
+def test_a_weighed_choice_has_a_confidence(tiny_path):
+    with strictcall.Model(tiny_path, n_ctx=2048) as model:
+        pairs = [(text, "x" if team == "red" else "y") for text, team in TICKETS]
+        generate = Generator(model, strictcall.Choice(["x", "y"]), examples=pairs)
+        sure, unsure = map(generate.result, ["card stolen", "???"])
+    assert sure.value == "x"
+    assert 1 > sure.fields[""].confidence > unsure.fields[""].confidence >= 0.5
 
 
 def test_an_embedder_chooses_them(script, scripted):
@@ -142,10 +190,23 @@ def test_a_pickle_keeps_the_examples(script, scripted):
     assert "Porto" in script.prompts[0]
 
 
-def test_examples_are_no_source_of_quotes(script, scripted):
-    class Found(BaseModel):
-        place: Quote
+class Found(BaseModel):
+    place: Quote
 
+
+@pytest.mark.parametrize("kind", [Found, Found.model_json_schema()])
+def test_a_quote_must_be_in_its_examples_input(scripted, kind):
+    good, bad = (("Go to\nSan  Remo", {"place": it}) for it in ("San Remo", "Sanremo"))
+    with pytest.raises(InvalidRequestError, match=r"examples\[1\].*'Sanremo' \(at /place\)"):
+        Generator(scripted, kind, examples=[good, bad])
+    call = {"name": "Found", "args": bad[1]}
+    with pytest.raises(InvalidRequestError, match=r"examples\[0\].*is not in its input"):
+        scripted.create_chat_completion(
+            [{"role": "user", "content": "Go"}], tools=[Found], examples=[(bad[0], call)]
+        )
+
+
+def test_examples_are_no_source_of_quotes(script, scripted):
     script.say(('{"place": "Porto"}', '{"place": "Rome"}'))
     generate = Generator(scripted, Found, examples=[("Go to Porto", {"place": "Porto"})])
     assert generate("Go to Rome").place == "Rome"

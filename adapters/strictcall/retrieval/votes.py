@@ -1,5 +1,6 @@
 """The probability of each label, by the labels of the nearest texts."""
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -16,15 +17,24 @@ _TRIALS = 128
 _SHARPNESS = np.arange(0, 16.5, 0.5)
 # A handful of texts can agree by chance, so it takes evidence to be sharper than about this.
 _USUAL_SHARPNESS = 3.0
+# A label's own name counts as one more neighbour, unless the texts show that it misleads.
+_NAME_WEIGHTS = (1.0, 0.0)
 
 
 class Voters:
     """How far to trust them is found by letting the others vote on each text in turn."""
 
     def __init__(
-        self, labels: Sequence[Hashable], given: Sequence[Hashable], index: Callable[[], Index]
+        self,
+        labels: Sequence[Hashable],
+        given: Sequence[Hashable],
+        index: Callable[[], Index],
+        to_names: Callable[[int], Scores] | None = None,
     ) -> None:
-        """`given` is the label of each indexed text. One that is not in `labels` has no vote."""
+        """`given` is the label of each indexed text. One that is not in `labels` has no vote.
+
+        `to_names` gives the similarity of the indexed text at a position to each label's name.
+        """
         self._labels = labels
         numbers = {label: number for number, label in enumerate(labels)}
         self._given = np.array([numbers.get(label, -1) for label in given], int)
@@ -33,17 +43,21 @@ class Voters:
         trials = np.flatnonzero((self._given >= 0) & (counts[self._given] > 1))
         trials = np.random.default_rng(0).permutation(trials)[:_TRIALS]
         can_differ = len(trials) and self._are_known.sum() > 1
-        self._scale = self._fitted(trials, index()) if can_differ else 0.0
+        fitted = self._fitted(trials, index(), to_names) if can_differ else (0.0, 0.0)
+        self._scale, self._name_weight = fitted
 
     @property
     def are_informed(self) -> bool:
         return self._scale > 0
 
-    def shares(self, similarities: Scores) -> dict[Hashable, float]:
+    def shares(self, similarities: Scores, to_names: Scores | None = None) -> dict[Hashable, float]:
         """They sum to 1. A label without a text gets an even share: nothing speaks against it."""
         known = self._are_known
         shares = np.full(len(known), 1 / len(known))
-        logs = _log_softmax(self._scale * self._evidence(similarities)[known])
+        evidence = self._evidence(similarities)
+        if to_names is not None:
+            evidence += self._name_weight * to_names
+        logs = _log_softmax(self._scale * evidence[known])
         shares[known] = np.maximum(np.exp(logs), 1e-12) * known.mean()
         return dict(zip(self._labels, map(float, shares), strict=True))
 
@@ -58,24 +72,30 @@ class Voters:
             weights[label] *= _DECAY
         return evidence
 
-    def _fitted(self, trials: NDArray[np.intp], index: Index) -> float:
-        rows = []
-        for at in trials:
+    def _fitted(
+        self, trials: NDArray[np.intp], index: Index, to_names: Callable[[int], Scores] | None
+    ) -> tuple[float, float]:
+        """The scale of the evidence, and the weight of the names in it."""
+        evidence, named = np.zeros((2, len(trials), len(self._labels)))
+        for row, at in enumerate(map(int, trials)):
             cancellation.checkpoint()
-            similarities = index.similarities_of(int(at))
+            similarities = index.similarities_of(at)
             similarities[at] = -np.inf
-            rows.append(self._evidence(similarities))
-        evidence = np.array(rows)
+            evidence[row] = self._evidence(similarities)
+            named[row] = to_names(at) if to_names else 0
         if not (unit := evidence.max(axis=1).mean()):
-            return 0.0
+            return 0.0, 0.0
         right = np.cumsum(self._are_known)[self._given[trials]] - 1
 
-        def fit(sharpness: float) -> float:
-            logs = _log_softmax(sharpness / unit * evidence[:, self._are_known])
+        def fit(sharpness: float, weight: float) -> float:
+            joined = (evidence + weight * named)[:, self._are_known]
+            logs = _log_softmax(sharpness / unit * joined)
             doubt = (sharpness / _USUAL_SHARPNESS) ** 2 / 2
             return float(logs[np.arange(len(trials)), right].sum() - doubt)
 
-        return float(max(_SHARPNESS, key=fit) / unit)
+        tried = itertools.product(map(float, _SHARPNESS), _NAME_WEIGHTS)
+        sharpness, weight = max(tried, key=lambda it: fit(*it))
+        return sharpness / float(unit), weight
 
 
 def _log_softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:

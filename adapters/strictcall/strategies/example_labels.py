@@ -17,7 +17,8 @@ from strictcall.examples import Examples
 from strictcall.messages import Candidates, Message, Reply, Request
 from strictcall.outputs.text import ChoiceOutput
 from strictcall.outputs.types import Output
-from strictcall.retrieval.keywords import Scores
+from strictcall.retrieval.keywords import WORD, Scores
+from strictcall.retrieval.similarity import index_of
 from strictcall.retrieval.votes import Voters
 from strictcall.schema import Schema
 from strictcall.schema.shapes import Constant, Object, String, Value
@@ -39,6 +40,7 @@ def label_votes(
     request: Request,
     examples: Examples,
     answers: Sequence[Message],
+    text: str,
     similarities: Callable[[], Scores],
 ) -> list[Vote]:
     """One for each label of the answer about which the examples have proved to know something."""
@@ -46,16 +48,27 @@ def label_votes(
         return []
     ranker, votes = request.options.example_ranker, []
 
-    def voters(key: str | None, labels: Sequence[Any]) -> Voters:
+    def voters(key: str | None, labels: Sequence[Any]) -> tuple[Voters, Callable[[str], Scores]]:
         given = [_label(output, key, it.content or it.tool_calls[0].arguments) for it in answers]
-        return Voters(labels, given, lambda: examples.index_by(ranker))
+        index, to_names = functools.partial(examples.index_by, ranker), _to_names(labels, ranker)
+        return Voters(labels, given, index, lambda at: to_names(examples[at].input)), to_names
 
     for key, labels in _label_fields(output).items():
         name = ("voters", output.key, key, id(ranker))
-        found = examples.once(name, functools.partial(voters, key, labels))
+        found, to_names = examples.once(name, functools.partial(voters, key, labels))
         if found.are_informed:
-            votes.append(Vote(key, found.shares(similarities())))
+            votes.append(Vote(key, found.shares(similarities(), to_names(text))))
     return votes
+
+
+def _to_names(labels: Sequence[Any], ranker: Any) -> Callable[[str], Scores]:
+    """How near a text is to each label's own words, such as those of `card_arrival`."""
+    if ranker is not None:
+        # An embedder would have to read each text twice.
+        return lambda _: np.zeros(len(labels), np.float32)
+    names = [" ".join(WORD.findall(it)) or it if isinstance(it, str) else "" for it in labels]
+    index = functools.cache(lambda: index_of(names, None))
+    return lambda text: index().similarities(text)
 
 
 def weigh_labels(ask: Ask, votes: Sequence[Vote], request: Request) -> Program[Reply]:
@@ -93,14 +106,16 @@ def _weighed(ask: Ask, request: Request, reply: Reply, vote: Vote) -> Program[Re
         except InvalidResultError:  # A validator refuses that label here.
             return reply
         reply = _continued(reply, again, text, path)
-    if not reply.confidences or path not in reply.confidences:
+    if reply.confidences is None or (path and path not in reply.confidences):
         return reply
     return dataclasses.replace(reply, confidences=_with(reply.confidences, path, chances[best]))
 
 
 def combined(logprobs: Mapping[Any, float], shares: Mapping[Any, float]) -> dict[Any, float]:
     """The probability of each label that the model has scored. The others keep a part."""
-    weights = {it: _MODEL_WEIGHT * score + math.log(shares[it]) for it, score in logprobs.items()}
+    # A model that hesitates is mostly guessing, while one that is sure may know more than any word.
+    trust = _MODEL_WEIGHT * math.exp(max(logprobs.values())) ** 2
+    weights = {it: trust * score + math.log(shares[it]) for it, score in logprobs.items()}
     total = float(np.logaddexp.reduce(list(weights.values())))
     covered = sum(shares[it] for it in logprobs) / sum(shares.values())
     return {it: covered * math.exp(weight - total) for it, weight in weights.items()}

@@ -53,7 +53,7 @@ def without_leaks(ask: Ask, request: Request) -> Program[Reply]:
     for attempt in itertools.count(1):
         written = _values(request, reply.text, reply.tool_calls) if _is_whole(reply) else []
         lacking = [
-            it.value
+            it
             for it in written
             if it not in labels and not is_mentioned(it.value, request.conventions)
         ]
@@ -65,7 +65,11 @@ def without_leaks(ask: Ask, request: Request) -> Program[Reply]:
         shown = clean if attempt < _ROUNDS else []
         turns = tuple(turn for it in shown for turn in it.turns)
         again = yield from ask(dataclasses.replace(request, examples=turns))
-        reply = again.after(dataclasses.replace(reply, conflicts=()))
+        # The cached tokens are those of the first prompt, so its size must stand beside them.
+        usage = dataclasses.replace(again.usage, prompt_tokens=reply.usage.prompt_tokens)
+        reply = dataclasses.replace(again, usage=usage).after(
+            dataclasses.replace(reply, conflicts=())
+        )
     return reply
 
 
@@ -96,20 +100,22 @@ def _values(request: Request, text: str, calls: Sequence[ToolCall]) -> list[_Val
 
 def _open(name: str, text: str, schema: Schema) -> Iterator[_Value]:
     data = exact_json.loads(text)
-    for path, value in _leaves(data, ()):
+    for place, value in pointer.leaves(data):
         if isinstance(value, bool) or means_absent(value):
             continue
+        path = _steps(data, place)
         if not (isinstance(value, str) and value in Place(schema, path).choices):
             keys = tuple(step for step in path if isinstance(step, str))
             yield _Value(name + pointer.from_path(keys), value)
 
 
-def _leaves(data: Any, path: pointer.Path) -> Iterator[tuple[pointer.Path, Any]]:
-    if not isinstance(data, dict | list):
-        yield path, data
-        return
-    for step, part in data.items() if isinstance(data, dict) else enumerate(data):
-        yield from _leaves(part, (*path, step))
+def _steps(data: Any, place: str) -> pointer.Path:
+    """Only the data tells a position in a list from a key that is a number."""
+    steps: list[str | int] = []
+    for key in pointer.keys(place):
+        steps.append(int(key) if isinstance(data, list) else key)
+        data = data[steps[-1]]
+    return tuple(steps)
 
 
 def _labels(shown: Sequence[_Example]) -> set[_Value]:
@@ -133,9 +139,9 @@ def _labels(shown: Sequence[_Example]) -> set[_Value]:
     return labels
 
 
-def _gave(example: _Example, value: Any, request: Request, labels: set[_Value]) -> bool:
+def _gave(example: _Example, written: _Value, request: Request, labels: set[_Value]) -> bool:
     """Whether a value that the conversation lacks may have come from this example."""
-    own = [it.value for it in example.values if it not in labels]
+    value, own = written.value, [it.value for it in example.values if it not in labels]
     if not example.values:
         return False
     if value in own or is_mentioned(value, example.input):
@@ -145,14 +151,28 @@ def _gave(example: _Example, value: Any, request: Request, labels: set[_Value]) 
     inside = _conventions(request.options.locale, value)
     return any(
         _is_part(part, value, inside) and not is_mentioned(part, request.conventions)
-        for part in own
+        for part in [*own, *_copied_words(example, written.field)]
     )
+
+
+def _copied_words(example: _Example, field: str) -> Iterator[str]:
+    """A model also mixes the example's value with the input's, as one street with another's number.
+
+    Only of what was copied from the example's input: a summary's wording is there to be learnt.
+    """
+    for it in example.values:
+        is_phrase = it.field == field and isinstance(it.value, str) and _is_prose(it.value)
+        if is_phrase and is_mentioned(it.value, example.input):
+            yield from (word for word in it.value.split() if re.search(r"\w", word))
 
 
 def _is_part(part: Any, text: str, inside: Conventions) -> bool:
     """A date or a code has numbers of its own, which are no copy of an example's."""
-    is_prose = bool(re.search(r"\w\s+\w", text))
-    return (is_prose or isinstance(part, str)) and is_mentioned(part, inside)
+    return (_is_prose(text) or isinstance(part, str)) and is_mentioned(part, inside)
+
+
+def _is_prose(text: str) -> bool:
+    return bool(re.search(r"\w\s+\w", text))
 
 
 @functools.lru_cache(256)

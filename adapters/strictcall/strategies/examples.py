@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from strictcall.driver import Ask, complete
-from strictcall.errors import ContextOverflowError, InvalidRequestError, warn
+from strictcall.errors import InvalidRequestError, warn
 from strictcall.example_answers import checked_answers
 from strictcall.examples import Examples, best_of
 from strictcall.messages import Message, Request
 from strictcall.retrieval.similarity import check_ranker
 from strictcall.strategies.example_labels import label_votes, weigh_labels
 from strictcall.strategies.example_leaks import without_leaks
+from strictcall.strategies.trim import Window
 
 # Up to so many are all shown, in their own order, so that the cache holds them.
 FEW = 12
@@ -23,19 +24,6 @@ NEAREST = 8
 _NEAREST_CHARACTERS = 3_000
 # The share of the context that examples leave to the reply, unless `max_tokens` is less.
 _FOR_THE_REPLY = 0.25
-
-
-@dataclasses.dataclass(frozen=True)
-class Room:
-    context_size: int
-    prompt_tokens: Callable[[Request], int]
-
-    def holds(self, request: Request) -> bool:
-        reply = min(request.options.max_tokens or np.inf, self.context_size * _FOR_THE_REPLY)
-        try:
-            return bool(self.prompt_tokens(request) + reply <= self.context_size)
-        except ContextOverflowError:
-            return False
 
 
 def prepare_examples(request: Request) -> tuple[Examples, tuple[Message, ...]]:
@@ -52,11 +40,11 @@ def prepare_examples(request: Request) -> tuple[Examples, tuple[Message, ...]]:
     return examples, answers
 
 
-def with_examples(request: Request, given: Request, room: Room | None) -> tuple[Request, Ask]:
+def with_examples(request: Request, given: Request, window: Window | None) -> tuple[Request, Ask]:
     """The request with the examples to show, and how to complete it.
 
     `given` is the same request before its tools were narrowed and its sources added. Without
-    `room` the model is a server's, which tells neither its context nor its probabilities.
+    `window` the model is a server's, which tells neither its context nor its probabilities.
     """
     examples, answers = prepare_examples(given)
     if not examples:
@@ -72,7 +60,10 @@ def with_examples(request: Request, given: Request, room: Room | None) -> tuple[
         return dataclasses.replace(request, examples=tuple(itertools.chain(*pairs)))
 
     def fits(positions: Sequence[int]) -> bool:
-        return room is None or room.holds(showing(positions))
+        if window is None:
+            return True
+        most = int(window.size * _FOR_THE_REPLY)
+        return window.holds(showing(positions), min(request.options.max_tokens or most, most))
 
     usable = _usable(request, answers)
     usable[examples.left_out(text)] = False
@@ -83,7 +74,7 @@ def with_examples(request: Request, given: Request, room: Room | None) -> tuple[
         if ranked and not chosen:
             warn("No example fits in the context beside this input, so none is shown. Raise n_ctx.")
     ask: Ask = functools.partial(without_leaks, complete)
-    if room and (votes := label_votes(given, examples, answers, similarities)):
+    if window and (votes := label_votes(given, examples, answers, text, similarities)):
         ask = functools.partial(weigh_labels, ask, votes)
     return showing(chosen), ask
 

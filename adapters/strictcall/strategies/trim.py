@@ -40,6 +40,16 @@ class Window(NamedTuple):
         start = text[: self.size * _CHARACTERS_PER_TOKEN]
         return len(self.encode(start)) * len(text) // len(start) if text else 0
 
+    def holds(self, request: Request, for_reply: int) -> bool:
+        checkpoint()
+        characters = sum(len(message.content) for message in request.messages)
+        if characters > self.size * _CHARACTERS_PER_TOKEN:
+            return False
+        try:
+            return len(self.prompt(request)) + for_reply <= self.size
+        except ContextOverflowError:
+            return False
+
 
 @dataclass
 class _Turn:
@@ -70,7 +80,7 @@ def _fitted(window: Window, request: Request) -> tuple[Request, dict[str, int] |
     free = window.size - len(window.prompt(dataclasses.replace(request, prompt=head)))
     asked = request.options.max_tokens
     for_reply = min(asked, free // 2) if asked else min(free // 4, _MOST_FOR_REPLY)
-    if free <= 0 or _fits(window, request, for_reply):
+    if free <= 0 or window.holds(request, for_reply):
         return request, None
     turns = [_Turn(it, _cost(window, it)) for it in _grouped(rest)]
     for attempt in range(_TRIES):
@@ -79,22 +89,11 @@ def _fitted(window: Window, request: Request) -> tuple[Request, dict[str, int] |
         dropped, whole = len(rest) - len(kept), set(map(id, rest))
         noted = dataclasses.replace(head[-1], content=head[-1].content + _DROPPED * bool(dropped))
         fitted = dataclasses.replace(request, prompt=(*head[:-1], noted, *kept))
-        if _fits(window, fitted, for_reply):
+        if window.holds(fitted, for_reply):
             break
     shortened = sum(id(message) not in whole for message in kept)
     left_out = {"dropped_messages": dropped, "shortened_results": shortened}
     return fitted, left_out if dropped or shortened else None
-
-
-def _fits(window: Window, request: Request, for_reply: int) -> bool:
-    checkpoint()
-    characters = sum(len(message.content) for message in request.messages)
-    if characters > window.size * _CHARACTERS_PER_TOKEN:
-        return False
-    try:
-        return len(window.prompt(request)) + for_reply <= window.size
-    except ContextOverflowError:
-        return False
 
 
 def _grouped(messages: Sequence[Message]) -> Iterator[list[Message]]:
