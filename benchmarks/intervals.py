@@ -1,10 +1,10 @@
 """Scores as text, each with its 95% interval."""
 
-import math
-
 import numpy as np
 
-_Z = 1.96
+from strictcall.evaluation.statistics import interval
+from strictcall.evaluation.tables import span
+
 _RESAMPLES = 2000
 
 
@@ -14,13 +14,7 @@ def share(outcomes):
 
 def share_of(hits, count):
     """With Wilson's interval."""
-    if not count:
-        return "-"
-    part = hits / count
-    middle = part + _Z**2 / (2 * count)
-    spread = _Z * math.sqrt(part * (1 - part) / count + _Z**2 / (4 * count**2))
-    low, high = (abs(middle + it) / (1 + _Z**2 / count) for it in (-spread, spread))
-    return f"{hits} of {count} ({low:.0%} to {high:.0%})"
+    return f"{hits} of {count} ({span(interval(hits, count))})" if count else "-"
 
 
 def resampled(score, rows, sign=""):
