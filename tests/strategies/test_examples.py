@@ -143,6 +143,23 @@ def test_only_a_model_that_is_sure_overrules_the_examples(x, y, winner):
     assert max(chances, key=chances.get) == winner
 
 
+def test_a_part_of_a_judged_label_is_no_given_value(script, scripted):
+    def generator(names, text):
+        class Kind(BaseModel):
+            kind: Literal[*names.values()]
+
+        pairs = [(text.format(it, names[team]), {"kind": names[team]}) for it, team in TICKETS]
+        return Generator(scripted, Kind, examples=pairs)
+
+    names = {"red": "blocked_card", "blue": "pending_refund"}
+    script.say(lambda prompt: '{"kind": "%s"}' % ("loan" if "loan" in prompt else "refund"))
+    assert generator(names, "{}")("I want my refund").kind == "pending_refund"
+    with pytest.raises(strictcall.ConflictError, match="'loan'"):
+        generator(names, "{}")("I want a loan")
+    with pytest.raises(strictcall.ConflictError, match="'refund'"):
+        generator(names, "{} It is a {}.")("I want my refund")
+
+
 def test_a_weighed_choice_has_a_confidence(tiny_path):
     with strictcall.Model(tiny_path, n_ctx=2048) as model:
         pairs = [(text, "x" if team == "red" else "y") for text, team in TICKETS]

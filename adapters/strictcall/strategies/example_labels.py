@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from strictcall import exact_json, pointer
+from strictcall.coercion import Conventions, is_mentioned
 from strictcall.driver import Ask, Program, complete
 from strictcall.errors import InvalidResultError
 from strictcall.examples import Examples
-from strictcall.messages import Candidates, Message, Reply, Request
+from strictcall.messages import Candidates, Conflict, Message, Reply, Request
 from strictcall.outputs.text import ChoiceOutput
 from strictcall.outputs.types import Output
 from strictcall.retrieval.keywords import WORD, Scores
@@ -27,6 +28,8 @@ from strictcall.schema.shapes import Constant, Object, String, Value
 _MODEL_WEIGHT = 0.5
 # The neighbours' favourites that the model scores, beside its own.
 _SCORED = 5
+# So many examples show whether a label is judged, or found in the input.
+_INSPECTED = 32
 
 
 class Vote(NamedTuple):
@@ -34,6 +37,8 @@ class Vote(NamedTuple):
     key: str | None
     # The neighbours' probability for each label.
     shares: Mapping[Any, float]
+    # Whether most inputs of the examples do not state their label.
+    is_judged: Callable[[], bool]
 
 
 def label_votes(
@@ -48,8 +53,17 @@ def label_votes(
         return []
     ranker, votes = request.options.example_ranker, []
 
+    def label_of(key: str | None, answer: Message) -> Any:
+        return _label(output, key, answer.content or answer.tool_calls[0].arguments)
+
+    def is_judged(key: str | None) -> bool:
+        some = range(0, len(examples), math.ceil(len(examples) / _INSPECTED))
+        pairs = ((label_of(key, answers[at]), [examples[at].input]) for at in some)
+        stated = [is_mentioned(it, Conventions(None, None, texts)) for it, texts in pairs if it]
+        return 2 * sum(stated) < len(stated)
+
     def voters(key: str | None, labels: Sequence[Any]) -> tuple[Voters, Callable[[str], Scores]]:
-        given = [_label(output, key, it.content or it.tool_calls[0].arguments) for it in answers]
+        given = [label_of(key, it) for it in answers]
         index, to_names = functools.partial(examples.index_by, ranker), _to_names(labels, ranker)
         return Voters(labels, given, index, lambda at: to_names(examples[at].input)), to_names
 
@@ -57,7 +71,8 @@ def label_votes(
         name = ("voters", output.key, key, id(ranker))
         found, to_names = examples.once(name, functools.partial(voters, key, labels))
         if found.are_informed:
-            votes.append(Vote(key, found.shares(similarities(), to_names(text))))
+            shares = found.shares(similarities(), to_names(text))
+            votes.append(Vote(key, shares, functools.partial(is_judged, key)))
     return votes
 
 
@@ -73,10 +88,27 @@ def _to_names(labels: Sequence[Any], ranker: Any) -> Callable[[str], Scores]:
 
 def weigh_labels(ask: Ask, votes: Sequence[Vote], request: Request) -> Program[Reply]:
     reply = yield from ask(request := dataclasses.replace(request, holds_reply=True))
+    conflicts = tuple(
+        dataclasses.replace(it, given=False) if _is_short_for_a_label(it, votes) else it
+        for it in reply.conflicts
+    )
+    reply = dataclasses.replace(reply, conflicts=conflicts)
     for vote in votes:
         if reply.finish_reason != "length" and not request.refuses(reply.conflicts):
             reply = yield from _weighed(ask, request, reply, vote)
     return reply
+
+
+def _is_short_for_a_label(conflict: Conflict, votes: Sequence[Vote]) -> bool:
+    """Where the label is a judgement, `transfer` for `failed_transfer` is not a given value."""
+    vote = next((it for it in votes if _pointer(it.key) == conflict.path), None)
+    if not (vote and conflict.given and (wanted := _words(conflict.wanted))):
+        return False
+    return any(wanted <= _words(label) for label in vote.shares) and vote.is_judged()
+
+
+def _words(label: Any) -> set[str]:
+    return set(map(str.lower, WORD.findall(label))) if isinstance(label, str) else set()
 
 
 def _weighed(ask: Ask, request: Request, reply: Reply, vote: Vote) -> Program[Reply]:
