@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, Field, field_validator
 
 import strictcall
-from strictcall import Conflict, Generator, Model
+from strictcall import Choice, Conflict, Generator, Model
 from tests.support.shop import user
 
 TEXT = {"type": "string"}
@@ -183,6 +183,14 @@ def test_confidence_is_the_probability_of_the_sampled_tokens(tiny):
     assert result.fields["/fixed"].confidence == 1
     assert 0 < result.fields["/x"].confidence < 1
     assert result.fields[""].confidence <= result.fields["/x"].confidence
+
+
+def test_a_choice_has_a_confidence(granite):
+    generate = Generator(granite, Choice(["Paris", "Rome"]))
+    asked = "Answer in one word, Paris or Rome: what is the capital of France?"
+    result = generate.result(asked, temperature=0)
+    assert result.value == "Paris"
+    assert 0.1 < result.fields[""].confidence < 1
 
 
 def test_a_word_of_the_prompt_that_the_model_passes_over(script, scripted, monkeypatch):

@@ -10,6 +10,7 @@ from strictcall import pointer
 from strictcall.decode.reader import ReplyBuffer
 from strictcall.engine.job import Token
 from strictcall.messages import TOOL, Conflict, Logprob
+from strictcall.outputs.text import ChoiceOutput
 from strictcall.pointer import Path
 
 # Further digits depend on how the passes were batched.
@@ -23,6 +24,9 @@ def confidences(
     answer = buffer.document
     running = [0.0, *itertools.accumulate(map(_logprob, buffer.tokens))]
     found = {}
+    if answer and isinstance(answer.output, ChoiceOutput):
+        logprob = running[-1] - running[answer.first_token]
+        found[""] = 0.0 if bent else min(1.0, math.exp(logprob))
     for written in answer.reader.values if answer else ():
         logprob = running[written.place.last + 1] - running[written.start]
         if own := own_tokens.get(written.path):
