@@ -69,7 +69,7 @@ def slots(replies, data):
 
 
 def server(replies, data):
-    """llama-server is given the schema, and all the examples as chat turns. It only prints."""
+    """llama-server is given the schema, and all the examples as chat turns."""
     tasks = {
         "One set of 15 intents": (labelled.intents(data, 15, 45, seed=1), _right),
     }
@@ -90,6 +90,10 @@ def larger(replies, data):
             lambda found: intervals.share(_right(found)),
         ),
         "Slot F1 on 6 requests of one schema, 6 examples": (labelled.slots(data, 6, 42)[:1], f1),
+        "Fields of 4 receipts, 2 examples": (
+            [labelled.receipts(data, 2, 4)],
+            lambda found: intervals.share(_right_fields(found)),
+        ),
     }
     rows = []
     for name, (tasks, score) in sets.items():
@@ -213,12 +217,11 @@ def main():
         "--replies", type=Path, default=kept, help="default: one file for each state of the source"
     )
     arguments = parser.parse_args()
-    places = {part: None if part == "server" else part for part in arguments.parts}
-    for place in filter(None, places.values()):
-        report.place_of(place, PAGE)
+    for part in arguments.parts:
+        report.place_of(part, PAGE)
     with Replies(arguments.replies, arguments.threads, arguments.server) as replies:
         for part in arguments.parts:
-            report.publish(places[part], parts[part](replies, arguments.data), PAGE)
+            report.publish(part, parts[part](replies, arguments.data), PAGE)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import pytest
 import strictcall
 from strictcall.engine.native import projector
 from strictcall.engine.worker import Worker
+from strictcall.strategies import invented
 from tests.support.scripted import Script
 from tests.support.tiny import write_tiny_model
 
@@ -84,6 +85,12 @@ def scripted(script, starter_path):
     """The starter model's vocabulary and template, with scripted logits."""
     with strictcall.Model(starter_path) as model:
         yield model
+
+
+@pytest.fixture
+def values_given(monkeypatch):
+    """For tests of other things, whose scripted arguments the prompt does not spell out."""
+    monkeypatch.setattr(invented, "has_source", lambda *_: True)
 
 
 @pytest.fixture
