@@ -69,7 +69,9 @@ def receipts(data, examples, cases):
 
 
 def _typed(answer):
-    day = parser.parse(answer["date"], dayfirst=not re.match(r"20\d\d(?:-|[01]\d{3}$)", answer["date"])).date()
+    day = parser.parse(
+        answer["date"], dayfirst=not re.match(r"20\d\d(?:-|[01]\d{3}$)", answer["date"])
+    ).date()
     total = float(re.sub(r"[^\d.-]", "", answer["total"]))
     return answer | {"date": day.isoformat(), "total": total}
 

@@ -70,6 +70,7 @@ def test_a_six_field_object_skips_passes_and_reuses_its_prompt(starter):
     assert second["usage"]["prompt_tokens_details"]["cached_tokens"] > 30
 
 
+@pytest.mark.usefixtures("values_given")
 def test_parallel_calls_have_distinct_ids_and_stream_to_the_same_reply(scripted, script):
     script.say(TWO_CALLS)
     reply = choice(scripted, tools=TOOLS, raw_text=True)
@@ -89,6 +90,7 @@ def test_parallel_calls_have_distinct_ids_and_stream_to_the_same_reply(scripted,
         {"tool_choice": {"type": "function", "function": {"name": "count_stock"}}},
     ],
 )
+@pytest.mark.usefixtures("values_given")
 def test_a_single_call_is_enforced(scripted, script, fields):
     script.say(TWO_CALLS)
     assert [name for name, _ in made(choice(scripted, tools=TOOLS, **fields))] == ["count_stock"]
@@ -115,6 +117,7 @@ def test_the_prompt_shows_tools_descriptions_and_the_response_schema(scripted, s
         assert text in script.prompts[-1]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_no_action_can_be_renamed_reworded_and_turned_off(script, starter_path):
     script.say((answer("Hello.", "chat"), call("count_stock", product="a")))
     model = strictcall.Model(starter_path, no_action={"name": "chat", "description": "Small talk."})
@@ -136,6 +139,7 @@ def test_the_function_template_can_be_replaced(script, starter_path):
     assert "Use [count_stock][opening_hours]" in script.prompts[0]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_a_cut_call_is_left_out_and_reported_as_length(scripted, script):
     script.say(calls(("count_stock", {"product": "a"}), ("count_stock", {"product": "b " * 99})))
     reply = choice(scripted, tools=TOOLS, max_tokens=40)

@@ -1,8 +1,8 @@
 """What a user's type checker sees."""
 
 import os
-
-from mypy import api
+import subprocess
+import sys
 
 from tests.support.examples import ROOT
 
@@ -52,5 +52,7 @@ def test_strict_mypy_knows_each_value_and_refuses_a_misspelt_option(tmp_path, mo
     monkeypatch.setenv("MYPYPATH", str(ROOT / "adapters"))
     (tmp_path / "app.py").write_text(USERS_FILE)
     flags = ["--strict", "--follow-imports=silent", f"--cache-dir={os.devnull}"]
-    report, _, status = api.run([*flags, "app.py"])
-    assert status == 0, report
+    # In this process, mypy would leave the recursion limit raised for later tests.
+    command = [sys.executable, "-m", "mypy", *flags, "app.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout

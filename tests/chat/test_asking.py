@@ -40,6 +40,7 @@ def test_optional_keys_of_an_answer_come_in_any_order_at_any_depth(script, tmp_p
         assert generator(prompt, temperature=0) == Invoice(**BACKWARDS)
 
 
+@pytest.mark.usefixtures("values_given")
 def test_so_do_those_of_a_class_that_is_a_tool(script, tmp_path):
     model = load(tmp_path, corpus.template(QWEN))
     call = json.dumps({"name": "Invoice", "arguments": BACKWARDS})

@@ -76,6 +76,7 @@ def test_markup_that_an_answer_quotes_is_text(script, tmp_path, answer, tool_cho
     assert read(load(tmp_path, template()), tool_choice=tool_choice) == ("", answer, [])
 
 
+@pytest.mark.usefixtures("values_given")
 def test_a_call_after_quoted_markup_is_a_call(script, tmp_path):
     said = "Run `ls` or:\n```\n<tool_call>\n```\nI will check:"
     script.say(f"{said}\n{TAGGED}")
@@ -92,6 +93,7 @@ def test_a_call_that_the_user_asked_to_see_is_text(script, tmp_path, answer):
     assert (reply["content"], made(reply)) == (answer, [])
 
 
+@pytest.mark.usefixtures("values_given")
 def test_so_it_is_where_calls_have_no_marker(script, tmp_path):
     model = load(tmp_path, corpus.template("meta-llama-Llama-3.1-8B-Instruct"))
     script.say(answer := f"```json\n{written(model.dialect, KETTLE)}\n```")
@@ -107,6 +109,7 @@ def test_so_it_is_where_calls_have_no_marker(script, tmp_path):
         "Don't run the tests, just count the kettles.",
     ],
 )
+@pytest.mark.usefixtures("values_given")
 def test_other_requests_to_show_something_still_give_calls(script, tmp_path, asked):
     script.say(f"I will look:\n{TAGGED}")
     assert made(message(load(tmp_path, template()), user(asked), tools=STOCK)) == KETTLE
@@ -172,6 +175,7 @@ def test_a_reply_is_closed_from_the_middle_of_a_quotation(thinker, script):
     Order.model_validate_json(reply["content"])
 
 
+@pytest.mark.usefixtures("values_given")
 def test_outlines_runs_reasoning_and_calls_with_the_plainest_mentions(script, tmp_path):
     thinker = load(tmp_path, THINKING, backend="outlines")
     script.say(f"{THOUGHTS[0]}\n</think>No.")

@@ -35,12 +35,14 @@ def read(model, **fields):
 
 @pytest.mark.parametrize("tool_choice", ["auto", "required"])
 @pytest.mark.parametrize("thought", ["Look it up.", f"Maybe {TAGGED}? Or <tool_call>. Yes."])
+@pytest.mark.usefixtures("values_given")
 def test_a_call_that_ends_unclosed_reasoning_is_a_call(script, tmp_path, thought, tool_choice):
     model = load(tmp_path, THINKING)
     script.say(f"{thought}\n{TAGGED}\n")
     assert read(model, tool_choice=tool_choice) == (thought, "", KETTLE)
 
 
+@pytest.mark.usefixtures("values_given")
 def test_so_it_is_where_arguments_are_tags(script, tmp_path):
     model = load(tmp_path, corpus.template("Qwen3.5-4B"))
     call = "<function=count_stock>\n<parameter=product>\nkettle\n</parameter>\n</function>"
@@ -80,6 +82,7 @@ def test_an_invalid_draft_does_not_end_the_reply(script, tmp_path):
         CALL,
     ],
 )
+@pytest.mark.usefixtures("values_given")
 def test_a_reply_that_is_only_a_call_in_json_is_that_call(script, tmp_path, reply):
     model = load(tmp_path, template())
     script.say(reply)
@@ -103,11 +106,13 @@ def test_other_json_stays_text(script, tmp_path, reply):
     assert read(model) == ("", reply, [])
 
 
+@pytest.mark.usefixtures("values_given")
 def test_a_reply_that_is_only_a_fenced_call_is_that_call(script, tmp_path):
     script.say(f"```xml\n{TAGGED}\n```")
     assert read(load(tmp_path, template())) == ("", "", KETTLE)
 
 
+@pytest.mark.usefixtures("values_given")
 def test_repeated_calls_all_come_back(script, tmp_path):
     script.say(f"[{', '.join([CALL] * 17)}]", f"Hm.\n{TAGGED * 17}")
     for source in (template(), THINKING):

@@ -153,6 +153,7 @@ def test_an_earlier_call_is_shown_as_the_grammar_would_have_it(tmp_path):
         assert f"{arguments}}}</tool_call>" in prompt(model, conversation(arguments=arguments))
 
 
+@pytest.mark.usefixtures("values_given")
 def test_calls_that_cannot_be_read_give_the_generic_dialect_and_a_warning(script, tmp_path):
     source = template(
         call="{{ c.function.name }}({% for k, v in c.function.arguments.items() %}"
@@ -178,6 +179,7 @@ def test_a_prompt_may_open_the_answer(script, tmp_path, opening):
     [("## {{ m.role|upper }}\n", "## Assistant\n"), ("{{ m.role }} said: ", "AI: ")],
 )
 @pytest.mark.parametrize("calls", ["", "{{ '<run>' ~ c.function|tojson ~ '</run>' }}"])
+@pytest.mark.usefixtures("values_given")
 def test_a_header_that_only_history_has_is_not_forced(script, tmp_path, past, opening, calls):
     source = (
         f"{{{{ tools|tojson if tools }}}}{{% for m in messages %}}{past}{{{{ m.content }}}}"
@@ -207,6 +209,7 @@ def test_the_templates_space_before_an_answer_is_no_part_of_it(script, tmp_path)
         ("<run>", "</run>\n<run>", "</run>"),
     ],
 )
+@pytest.mark.usefixtures("values_given")
 def test_markup_that_only_the_instructions_teach_is_markup(
     script, tmp_path, opener, between, closer
 ):

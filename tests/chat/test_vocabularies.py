@@ -40,6 +40,7 @@ def writer(model, name):
     return Writer(model, corpus.template(name))
 
 
+@pytest.mark.usefixtures("values_given")
 def test_calls_arrive_with_no_markup_left(model, script, writer):
     for calls in CASES.values():
         calls = calls[: 1 if model.dialect.separator is None else None]

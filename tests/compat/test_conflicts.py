@@ -55,6 +55,7 @@ def index_tool(refund):
 
 
 @pytest.mark.filterwarnings("error::strictcall.ConflictWarning")
+@pytest.mark.usefixtures("values_given")
 def test_conflicts_are_in_the_reply(script, tiny_path, refunds):
     script.say(BENDS_A_CALL)
     chat = ChatLlamaCpp(model_path=tiny_path, on_conflict="allow").bind_tools([refunds])

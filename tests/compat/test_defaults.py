@@ -90,6 +90,7 @@ async def test_a_refused_value_never_runs(
         ("edit_file", [{"path": "app.py", "old": "# TODO", "new": ""}], [""]),
     ],
 )
+@pytest.mark.usefixtures("values_given")
 async def test_valid_calls_run_as_written(
     script, tiny_path, run_agent, tools, ran, name, arguments, got
 ):

@@ -101,6 +101,7 @@ def test_an_agents_response_format(script, tiny_path, strategy):
         assert spelt(state["structured_response"]) == MEANT
 
 
+@pytest.mark.usefixtures("values_given")
 def test_langchains_tools(tiny_path, pay):
     llm = ChatLlamaCpp(model=tiny_path)
     create_agent(llm, [pay]).invoke({"messages": "Go"})
@@ -124,6 +125,7 @@ async def test_structured_predict_and_programs(script, tiny_path):
 
 
 @pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.usefixtures("values_given")
 async def test_llamaindexs_tools(tiny_path, pay, streaming):
     await FunctionAgent(tools=[pay], llm=LlamaCPP(model=tiny_path), streaming=streaming).run("Go")
     assert repr(pay.made) == repr([(*NUMBERS, "2027-01-05T15:00:00", "2027-01-04T09:30:00")])

@@ -80,6 +80,7 @@ def test_a_told_model_sees_its_own_call_and_the_reason(scripted, script):
     assert "250 is greater than the maximum of 100" in script.prompts[-1]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_no_call_of_a_bent_reply_is_streamed(scripted, script):
     both = (calls(("refund", {"amount": 7}), ("refund", {"amount": it})) for it in (250, 25))
     script.say(tuple(both), answer("The limit is 100."))
@@ -89,6 +90,7 @@ def test_no_call_of_a_bent_reply_is_streamed(scripted, script):
     assert "was not run" in script.prompts[-1]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_a_call_that_fits_is_streamed(scripted, script):
     script.say(call("refund", amount=7))
     deltas = [chunk["choices"][0]["delta"] for chunk in told(scripted, stream=True)]
@@ -97,6 +99,7 @@ def test_a_call_that_fits_is_streamed(scripted, script):
 
 
 @pytest.mark.parametrize("again", [BENT, call("refund", amount=25)])
+@pytest.mark.usefixtures("values_given")
 def test_a_model_that_insists_is_an_error(scripted, script, again):
     script.say(BENT, again)
     with pytest.raises(strictcall.ConflictError, match="250 at /amount of tool 'refund'") as caught:
@@ -104,6 +107,7 @@ def test_a_model_that_insists_is_an_error(scripted, script, again):
     assert caught.value.partial.tool_calls == ()
 
 
+@pytest.mark.usefixtures("values_given")
 def test_a_told_model_that_picks_another_value_is_reported(scripted, script):
     script.say(BENT, call("refund", amount=90))
     with pytest.warns(strictcall.ConflictWarning, match="250"):

@@ -73,6 +73,7 @@ def test_a_told_model_may_split_the_call(scripted, script):
     assert "valid value" not in str(caught[0].message)
 
 
+@pytest.mark.usefixtures("values_given")
 def test_a_told_model_may_correct_its_own_idea(scripted, script):
     tools = [tool("paint", ["colour"], colour={"enum": ["red", "blue"]})]
     script.say((call("paint", colour="crimson"), right := call("paint", colour="red")), right)
@@ -96,6 +97,7 @@ def test_no_tool_stands_in_for_another(scripted, script, name):
         chat(scripted, after(name, "And A-1002?"), tools=ORDERS)
 
 
+@pytest.mark.usefixtures("values_given")
 def test_another_spelling_of_a_name_and_a_demanded_tool_are_no_conflicts(scripted, script):
     right = call("cancel_order", order_id="A-1")
     for wanted, fields in [("CancelOrder", {}), ("get_order", {"tool_choice": "cancel_order"})]:
@@ -126,6 +128,7 @@ def test_a_further_call_in_the_models_own_syntax_is_kept(scripted, script):
     assert made(chat(scripted, "Mail a and b.", tools=ORDERS)) == both
 
 
+@pytest.mark.usefixtures("values_given")
 def test_an_argument_that_the_tool_lacks(scripted, script):
     wanted = call("cancel_order", order_id="A-1001", dry_run=True)
     script.say(wanted, answer("There is no dry run."))
@@ -136,6 +139,7 @@ def test_an_argument_that_the_tool_lacks(scripted, script):
         chat(scripted, "Try it out.", tools=ORDERS)
 
 
+@pytest.mark.usefixtures("values_given")
 def test_another_name_for_a_key_is_a_spelling(scripted, script):
     right = call("cancel_order", order_id="A-1")
     for key in ("orderId", "id"):

@@ -189,6 +189,19 @@ def test_a_model_that_guesses_again_is_left_no_tool(scripted, script, again):
     assert (made["finish_reason"], made["conflicts"]) == ("stop", [INVENTED])
 
 
+def test_a_guess_that_is_corrected_to_another_guess_is_asked_for(scripted, script):
+    def reply(prompt):
+        if "has not given the guests" in prompt:
+            return answer("How many?")
+        valid = call("book", guests=4)
+        return valid if "refused" in prompt else (call("book", guests=9), valid)
+
+    script.say(reply)
+    made = choice(scripted, tools=[tool("book", guests={"type": "integer", "maximum": 8})])
+    assert made["message"]["content"] == "How many?"
+    assert [it["keyword"] for it in made["conflicts"]] == ["maximum", "invented"]
+
+
 def test_a_model_that_is_told_may_look_the_value_up(scripted, script):
     script.say(GUESS, call("calendar"))
     (made,) = choice(scripted, tools=[book_table, tool("calendar")])["message"]["tool_calls"]

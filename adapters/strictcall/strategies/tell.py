@@ -113,16 +113,22 @@ def _until_first_conflict(reply: Reply) -> Reply:
 
 def _guesses_again(first: Reply, second: Reply) -> bool:
     """Whether all that is wrong is a missing value, which the model makes up or leaves out."""
-    keywords = {conflict.keyword for conflict in (*first.conflicts, *second.conflicts)}
-    return bool(second.conflicts) and INVENTED in keywords and keywords <= {INVENTED, "required"}
+    keywords = {conflict.keyword for conflict in second.conflicts}
+    has_guessed = any(it.keyword == INVENTED for it in (*first.conflicts, *second.conflicts))
+    # A refused value that the user gave is the cause, whatever the model tried in its place.
+    was_given = any(it.given and it.keyword != "required" for it in first.conflicts)
+    return bool(keywords) and keywords <= {INVENTED, "required"} and has_guessed and not was_given
 
 
 def _question(ask: Ask, told: Request, first: Reply, second: Reply) -> Program[Reply]:
     """A model that has guessed twice is left no tool, so that it asks."""
+    is_news = not any(conflict.keyword == INVENTED for conflict in first.conflicts)
+    told = _told(told, second) if is_news else told
     third = yield from _whole_reply(ask, without_actions(told))
     if told.refuses(third.conflicts) or not (third.text.strip() or third.tool_calls):
         raise error_for(first)
-    return third.after(dataclasses.replace(second, conflicts=()).after(first))
+    second = second if is_news else dataclasses.replace(second, conflicts=())
+    return third.after(second.after(first))
 
 
 def _told(request: Request, reply: Reply) -> Request:

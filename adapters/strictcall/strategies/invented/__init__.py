@@ -9,7 +9,7 @@ from strictcall.driver import Ask, Program
 from strictcall.messages import INVENTED, Conflict, Reply, Request
 from strictcall.strategies.invented.arguments import Argument, required_arguments
 from strictcall.strategies.invented.second_look import follows, may_follow
-from strictcall.strategies.invented.sources import Conversation, has_source
+from strictcall.strategies.invented.sources import Conversation, has_source, is_share
 
 # The reason for an identifier that an earlier call of the same reply may be about to find.
 NOT_LOOKED_UP = "nobody has given it yet"
@@ -32,7 +32,9 @@ def find_invented(ask: Ask, request: Request) -> Program[Reply]:
         return reply
     request = dataclasses.replace(request, prompt=given)
     conversation = Conversation(request)
-    doubts = [it for it in required_arguments(request, reply) if not has_source(it, conversation)]
+    arguments = list(required_arguments(request, reply))
+    doubts = [it for it in arguments if not has_source(it, conversation)]
+    doubts = [it for it in doubts if not is_share(it, arguments, conversation)]
     invented = [it for it in doubts if not may_follow(it, conversation)]
     unclear = [it for it in doubts if it not in invented][:_MOST_LOOKS]
     looks = yield [follows(ask, request, reply, it) for it in unclear]

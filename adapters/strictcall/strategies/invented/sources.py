@@ -2,12 +2,13 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import regex
 
-from strictcall import pointer
+from strictcall import exact_json, pointer
 from strictcall.coercion import Conventions, derived, is_mentioned
 from strictcall.messages import Request
 from strictcall.strategies.invented.arguments import Argument, has_workspace, words_of
@@ -77,6 +78,15 @@ def has_source(argument: Argument, conversation: Conversation) -> bool:
     if _shares_a_word(argument, conversation) or _is_abbreviated(value, conversation):
         return True
     return _is_own_choice(argument, conversation) or is_mentioned(value, conventions)
+
+
+def is_share(argument: Argument, others: Sequence[Argument], conversation: Conversation) -> bool:
+    """Whether several calls split a given number between them, as 100, 100 and 50 do 250."""
+    place = argument.tool.name, argument.path
+    parts = [it.value for it in others if (it.tool.name, it.path) == place]
+    if len(parts) < 2 or argument.is_identifier or not all(map(exact_json.is_number, parts)):
+        return False
+    return is_mentioned(sum(map(exact_json.exact, parts)), conversation.conventions)
 
 
 def _is_own_choice(argument: Argument, conversation: Conversation) -> bool:
