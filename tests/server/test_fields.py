@@ -47,7 +47,8 @@ HONOURED = {
     RESPONSES: """include input instructions max_output_tokens model parallel_tool_calls
         previous_response_id reasoning reasoning.context reasoning.effort
         reasoning.generate_summary reasoning.summary safety_identifier store stream stream_options
-        temperature text text.format text.verbosity tool_choice tools top_logprobs top_p user""",
+        temperature text text.format text.verbosity tool_choice tools top_logprobs top_p
+        truncation user""",
     MESSAGES: """betas max_tokens messages metadata model output_config output_config.effort
         output_config.format server_timeout_minutes stop_sequences stream system thinking
         thinking.budget_tokens thinking.display thinking.type tool_choice
