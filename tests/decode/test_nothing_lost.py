@@ -123,6 +123,7 @@ def test_a_closing_tag_inside_a_value(script, tmp_path):
         assert made(choice) == [("write", {"content": content})]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_an_empty_tag_leaves_an_optional_number_out(script, tmp_path):
     corpus.skip_if_newer_than_llama_cpp("Qwen3.5-4B")
     model = load(tmp_path, corpus.template("Qwen3.5-4B"))
@@ -141,6 +142,7 @@ def test_quotes_inside_a_python_call(script, tmp_path, code):
     assert made(choice) == [("py", {"code": code})]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_repeated_calls_and_many_calls_all_come_back(scripted, script):
     tools = [tool("add", ["item"], item=STRING)]
     for items in (["tea", "coffee", "tea", "tea", "sugar"], list(map(str, range(20)))):

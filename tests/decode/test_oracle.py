@@ -97,6 +97,7 @@ def function(name, schema):
 @pytest.mark.parametrize(
     "name", [*FAMILIES, "openbmb-MiniCPM5-1B", "microsoft-Phi-3.5-mini-instruct"]
 )
+@pytest.mark.usefixtures("values_given")
 def test_a_call_is_what_the_model_wrote_or_a_conflict(script, tmp_path, name):
     model, draw = load(tmp_path, corpus.template(name)), random.Random(name)
     dialect = model._runtime.dialect

@@ -116,6 +116,7 @@ def test_an_earlier_refusal_is_the_assistants_text(script, clever):
 
 
 @pytest.mark.parametrize("first", ["Checking.", "<think>\nHmm.\n</think>\n\n"])
+@pytest.mark.usefixtures("values_given")
 async def test_streamed_blocks_merge_into_those_of_a_whole_reply(script, tiny_path, first):
     calls = (
         '<tool_call>\n{"name": "count_stock", "arguments": {"product": "lamp"}}\n</tool_call>\n'

@@ -43,6 +43,7 @@ def test_tool_call_on_the_starter_model(llm):
     assert reply.response_metadata["timings"]["forced_tokens"] > 0
 
 
+@pytest.mark.usefixtures("values_given")
 async def test_every_way_of_calling_gives_the_same_message(script, clever):
     wanted = [("count_stock", {"product": "café"}), ("opening_hours", {"branch": "north"})]
     script.say(calls(*wanted))

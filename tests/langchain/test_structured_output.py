@@ -138,6 +138,7 @@ async def test_validators_are_enforced_by_rewinding(script, clever, method):
     assert (await model.ainvoke("Go")).end > 5
 
 
+@pytest.mark.usefixtures("values_given")
 def test_tools_beside_the_schema(script, clever):
     script.say(call("count_stock", product="kettle"), answer(json.dumps(VALUE)))
     model = clever.with_structured_output(Order, tools=TOOLS, include_raw=True)

@@ -32,6 +32,7 @@ async def test_granite_runs_the_right_tool_and_answers(granite):
 
 
 @pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.usefixtures("values_given")
 async def test_function_agent(script, clever, streaming):
     both = calls(("count_stock", {"product": "kettle"}), ("opening_hours", {"branch": "north"}))
     script.say(both, answer("We have 4173."))
@@ -62,6 +63,7 @@ async def test_an_agent_without_tools(script, clever):
     assert str(await FunctionAgent(llm=clever).run("Hi")) == "Hello."
 
 
+@pytest.mark.usefixtures("values_given")
 async def test_agent_workflow_hands_off(script, clever):
     desk = FunctionAgent(name="desk", description="Greets.", llm=clever)
     store = FunctionAgent(name="store", description="Counts.", llm=clever, tools=[count_stock])

@@ -92,6 +92,7 @@ def test_a_cut_call_is_never_offered(script, clever):
         clever.chat_with_tools(SHOP, "Go", max_tokens=50)
 
 
+@pytest.mark.usefixtures("values_given")
 def test_prompt_functions_serve_all_but_tools(script, tiny_path):
     llm = LlamaCPP(
         model_path=tiny_path,

@@ -35,6 +35,7 @@ def ask(request, messages):
     return ask
 
 
+@pytest.mark.usefixtures("values_given")
 def test_every_event_has_anthropics_type(scripted_url, script):
     script.say(BUSY)
     url, body = f"{scripted_url}/messages", ASK | THINK | {"tools": TOOLS}
@@ -56,6 +57,7 @@ def test_every_event_has_anthropics_type(scripted_url, script):
 @pytest.mark.parametrize(
     ("display", "shown"), [("summarized", "Look it up."), ("omitted", ""), ("updates", "")]
 )
+@pytest.mark.usefixtures("values_given")
 def test_a_reply_can_be_sent_back_as_history(ask, script, display, shown):
     script.say(BUSY, "41.")
     fields = {"tools": TOOLS, "thinking": {"type": "adaptive", "display": display}}
@@ -130,6 +132,7 @@ def test_tool_choice(ask, script):
     assert kinds(type="tool", name="count_stock") == ["tool_use"]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_half_a_call_is_never_sent_unless_the_tool_asks_for_that(ask, messages, script):
     script.say(call(product="a") + call(product="b " * 99))
     reply = ask(tools=TOOLS, max_tokens=180)

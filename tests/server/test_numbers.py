@@ -59,6 +59,7 @@ def test_the_model_is_shown_the_numbers_of_a_history(scripted_url, script, path)
     assert script.prompts[-1].count(ARGUMENTS) == 2
 
 
+@pytest.mark.usefixtures("values_given")
 def test_the_input_of_a_call_is_exact(scripted_url, script):
     script.say(f'<tool_call>{{"name": "pay", "arguments": {ARGUMENTS}}}</tool_call>')
     body = {"messages": user(QUESTION), "tools": [{"name": "pay", "input_schema": SCHEMA}]}

@@ -30,6 +30,7 @@ def without_ids(response):
 
 
 @pytest.mark.parametrize("reasoning", [{}, {"summary": "auto"}])
+@pytest.mark.usefixtures("values_given")
 def test_every_event_has_openais_type_and_they_add_up(scripted_url, script, reasoning):
     script.say(BUSY)
     body = {"input": QUESTION, "tools": TOOLS, "reasoning": reasoning}
@@ -56,6 +57,7 @@ def test_every_event_has_openais_type_and_they_add_up(scripted_url, script, reas
     assert texts == ["Look it up.", "Checking.", first.arguments, second.arguments]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_three_ways_to_send_a_history_give_one_prompt(responses, script):
     script.say(BUSY, "41.")
     first = responses.create(model="", input=QUESTION, tools=TOOLS, instructions="Be rude.")
@@ -147,6 +149,7 @@ def test_tool_choice(responses, script):
     assert kinds(tool_choice={"type": "function", "name": "count_stock"}) == ["function_call"]
 
 
+@pytest.mark.usefixtures("values_given")
 def test_a_cut_call_is_incomplete_and_left_out_of_the_response(responses, script):
     script.say(call(product="a") + call(product="b " * 99))
     fields = {"model": "", "input": QUESTION, "tools": TOOLS, "max_output_tokens": 180}

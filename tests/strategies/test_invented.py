@@ -277,6 +277,13 @@ def test_a_value_that_needs_the_users_words_follows_from_them(scripted, script):
     assert choice(scripted, asked, [get_price])["message"]["content"] == "Which?"
 
 
+def test_the_value_of_a_later_call_is_judged_after_the_earlier_ones(scripted, script):
+    made = calls(*(("get_price", {"ticker": it}) for it in ("AAPL", "MSFT")))
+    script.say(lambda prompt: made if "Apple" in prompt else call("get_price", ticker="XYZ"))
+    asked = [{"role": "user", "content": "The prices of Apple and Microsoft?"}]
+    assert len(choice(scripted, asked, [get_price], max_tokens=60)["message"]["tool_calls"]) == 2
+
+
 def test_both_frameworks_take_the_option(script, starter_path):
     script.say(GUESS)
     chat = ChatLlamaCpp(model_path=starter_path, check_invented=False)

@@ -60,7 +60,8 @@ def follows(ask: Ask, request: Request, reply: Reply, argument: Argument) -> Pro
 def _up_to_value(reply: Reply, argument: Argument) -> tuple[str, str] | None:
     """A call in the model's own spelling that begins with this argument, and its first value.
 
-    The reasoning, the text and the other arguments are left out, since they repeat the user.
+    The reasoning, the text and its other arguments are left out, since they repeat the user.
+    Earlier calls stay, or the model would give their value again.
     """
     raw = reply.raw_text.replace(reply.reasoning.strip(), "", 1).replace(reply.text.strip(), "", 1)
     _, leaf = next(pointer.leaves(argument.value))
@@ -77,9 +78,8 @@ def _up_to_value(reply: Reply, argument: Argument) -> tuple[str, str] | None:
         if not (match := re.compile(part).search(raw, found[-1].end() if found else 0)):
             return None
         found.append(match)
-    name, opened, key, value = found[-4:]
-    opening = raw[: found[0].start()].lstrip(" ") + raw[name.start() : opened.start()]
-    return opening + raw[key.start() : value.start()], value[0]
+    opened, key, value = found[-3:]
+    return raw[: opened.start()].lstrip(" ") + raw[key.start() : value.start()], value[0]
 
 
 def _log_odds(logprob: float) -> float:
