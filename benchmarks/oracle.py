@@ -8,6 +8,7 @@ two take turns on those that have no conflict.
 
 import argparse
 import gzip
+import importlib.util
 import json
 import os
 import random
@@ -81,15 +82,18 @@ def is_right(case, reply):
 def serve(arguments, path):
     """Answers a line of questions at a time, with whichever source is on the path."""
     asker = Asker("strictcall", path, arguments.threads, None, arguments.folder)
-    timed = None
+    # That check departs from the model on purpose. The last release has none.
+    has_check = importlib.util.find_spec("strictcall.strategies") is not None
+    options, timed = {"check_invented": False} if has_check else {}, None
     for line in sys.stdin:
         message = json.loads(line)
         if "all" in message:
-            print(json.dumps(asker.ask(message["all"], "replies")), flush=True)
+            replies = asker.ask([it | options for it in message["all"]], "replies")
+            print(json.dumps(replies), flush=True)
             continue
         timed = timed or Ours(path, arguments.threads, None)
         started = time.perf_counter()
-        timed.send({"temperature": 0, "max_tokens": MAX_TOKENS, **message["one"]})
+        timed.send({"temperature": 0, "max_tokens": MAX_TOKENS, **message["one"], **options})
         print(time.perf_counter() - started, flush=True)
 
 
