@@ -1,11 +1,14 @@
 import itertools
 import os
+import weakref
+from collections import defaultdict
 
 import numpy as np
 import pytest
 
 import strictcall
 from strictcall.engine.native import projector
+from strictcall.engine.speculative.drafting import Acceptance
 from strictcall.engine.worker import Worker
 from strictcall.strategies import invented
 from tests.support.scripted import Script
@@ -33,6 +36,12 @@ def repeatable_sampling(monkeypatch):
 def untimed_passes(monkeypatch):
     """Drafts follow the expected costs alone, so that passes round the same way in every run."""
     monkeypatch.setattr(Worker, "_is_typical", lambda *_: False)
+    # Nor do they follow what a shared engine learnt in whichever tests came before.
+    learnt = defaultdict(Acceptance)
+    own = property(
+        lambda it: learnt[weakref.ref(it)], lambda it, new: vars(it).update(_acceptance=new)
+    )
+    monkeypatch.setattr(Worker, "_acceptance", own, raising=False)
 
 
 @pytest.fixture(scope="session")

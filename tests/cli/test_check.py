@@ -154,9 +154,11 @@ def test_a_corrupt_cache_is_a_fault(tmp_path, check, without_requests, monkeypat
     assert report["Verdict"].startswith("FAULT in Cached")
 
 
-def test_a_real_models_corrupt_cache_is_a_fault(granite, monkeypatch):
+def test_a_real_models_corrupt_cache_is_a_fault(granite_path, monkeypatch):
     lose_cells(monkeypatch)
-    assert logits.cached(logits.Jobs(runtime_of(granite).engine)).status == "fault"
+    # Taking a draft back would lose the cells early, and the engine would then reuse nothing.
+    with Model(granite_path, draft=False) as model:
+        assert logits.cached(logits.Jobs(runtime_of(model).engine)).status == "fault"
 
 
 def test_rows_of_a_draft_that_are_mixed_up_are_a_fault(
